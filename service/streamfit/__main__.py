@@ -1,0 +1,3 @@
+from streamfit.cli.main import main
+
+main()

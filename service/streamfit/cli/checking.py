@@ -1,0 +1,78 @@
+"""`streamfit check`: each thing that `run` needs, tried without writing anything."""
+
+from collections.abc import Callable, Iterator
+
+import click
+
+from streamfit.cli.logs import printable
+from streamfit.cli.service import checked_settings
+from streamfit.cli.starting import initial_models
+from streamfit.engine.node import Node
+from streamfit.errors import StreamfitError
+from streamfit.monitor.notices import unseen_fields, unseen_messages
+from streamfit.monitor.options import Serving
+from streamfit.settings import ModelSettings
+from streamfit.transport.kafka import probing
+from streamfit.transport.kafka.client import KafkaCluster
+from streamfit.transport.kafka.options import Connection, Running, Topics
+from streamfit.transport.kafka.origin import read_origin
+from streamfit.transport.kafka.probing import FAIL, NOTE, OK, Finding
+
+
+def _state(cluster: KafkaCluster, topics: Topics, settings: ModelSettings, running: Running) -> Iterator[Finding]:
+    if cluster.describe(topics.own["state"]) and (origin := read_origin(cluster, topics)):
+        origin.check(topics, settings)
+        yield OK, "The saved state fits these settings, and will be resumed."
+    elif initial_models(running.init, settings):
+        yield OK, f"There is no saved state yet, and {running.init} fits these settings."
+
+
+def _sample(cluster: KafkaCluster, topics: Topics, settings: ModelSettings) -> Iterator[Finding]:
+    node = Node.alone(settings)
+    task = node.tasks[0]
+    task.needs_kafka_key = bool(settings.key) and cluster.partitions(topics.sources[0]) > 1
+    outputs = [output for messages in probing.sample(cluster, topics) for output in node.step(0, messages)]
+    if not outputs:
+        yield NOTE, f"{topics.input} has no messages yet, so the formula was not tried."
+        return
+    tally = task.tally
+    usable = 2 * tally["rejected"] < tally["read"]
+    counts = ", ".join(f"{tally[name]:,} {name}" for name in ("predicted", "learned", "imputed", "rejected"))
+    yield OK if usable else FAIL, f"Of {tally['read']:,} recent messages: {counts}."
+    problems = (some.problem(row) for output in outputs for some in output.rejects for row in range(len(some.offsets)))
+    for reason, detail in dict(problems).items():
+        yield NOTE, f"{tally[f'rejected:{reason}']:,} rejected as {reason}, such as: {detail}"
+    for field, message in unseen_messages(unseen_fields([task]), outputs[0]):
+        may_come_late = field in task.formula.target_fields and len(task.waiting) > 0
+        yield NOTE if may_come_late else FAIL, message
+
+
+def check(
+    formula: str,
+    settings: Callable[[str], ModelSettings],
+    connection: Connection,
+    topics: Topics,
+    running: Running,
+    serving: Serving,
+) -> None:
+    """It takes the options of `run`, so that one command line serves both."""
+    chosen, failures = checked_settings(formula, settings, topics), 0
+    with KafkaCluster(connection) as cluster:
+        click.echo(f"{OK:5} Connected to {connection.brokers} over {connection.protocol}.")
+        steps = [
+            probing.check_topics(cluster, topics, running),
+            probing.check_rights(cluster, topics),
+            _state(cluster, topics, chosen, running),
+            _sample(cluster, topics, chosen),
+        ]
+        for step in steps:
+            findings: list[Finding] = []
+            try:
+                findings.extend(step)
+            except StreamfitError as error:
+                findings.append((FAIL, str(error)))
+            for verdict, text in findings:
+                click.echo(f"{verdict:5} " + "\n      ".join(map(printable, text.split("\n"))))
+                failures += verdict == FAIL
+    if failures:
+        raise StreamfitError(f"{failures} of the checks failed.")

@@ -1,0 +1,118 @@
+"""`streamfit compare`."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from streamfit.cli.display import number, print_json, progress_bar, show, table
+from streamfit.cli.replaying import backtest_node, check_learned, pointing_at
+from streamfit.engine.baseline import RiverBaseline
+from streamfit.engine.comparison import holdout_cost, swept
+from streamfit.engine.node import Node
+from streamfit.engine.output import Output
+from streamfit.engine.report import Report
+from streamfit.errors import UsageError
+from streamfit.features.formula import Formula
+from streamfit.monitor.notices import Notices
+from streamfit.settings import ModelSettings
+from streamfit.transport.files.options import FileOptions
+from streamfit.transport.files.replay import replay
+from streamfit.transport.files.saving import check_outputs
+from streamfit.transport.files.sources import Source
+
+_MOST_DEGREE = 30
+_COLUMNS = {
+    "rows": "rows",
+    "cost": "training cost",
+    "prediction_cost": "cost on unseen rows",
+    "holdout_cost": "holdout cost",
+}
+
+
+def _degrees(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,4})\.\.(\d{1,4})", text)
+    if not match or not int(match[1]) <= int(match[2]) <= _MOST_DEGREE:
+        raise UsageError(f"--degrees: expected a range such as 0..9, up to {_MOST_DEGREE}, got {text!r}.")
+    return range(int(match[1]), int(match[2]) + 1)
+
+
+def _one_pass(source: Source, nodes: list[Node]) -> Iterator[tuple[int, Output]]:
+    firsts, notices = dict[int, Output](), Notices()
+    with progress_bar(source.size) as advance, pointing_at(*(node.formula for node in nodes)):
+        for index, output in replay(source, [node.tasks[0] for node in nodes]):
+            firsts.setdefault(index, output)
+            if index == 0:
+                notices.output(None, output)
+                advance(source.position, len(output.columns.batch))
+            yield index, output
+    for index, node in enumerate(nodes):
+        check_learned(node.tasks[0], source, firsts.get(index))
+
+
+def _row(node: Node, holdout: Node | None) -> Report:
+    whole = node.whole
+    report = whole.report()
+    rows = sum(model["rows"] for model in report["models"])
+    row = {
+        "formula": node.formula.text,
+        "rows": rows,
+        "cost": sum(model["rows"] * (model["cost"] or 0) for model in report["models"]) / max(rows, 1),
+        "prediction_cost": report["published"]["overall"]["cost"],
+    }
+    return row | ({"holdout_cost": holdout_cost(whole, holdout.whole)} if holdout else {})
+
+
+def compare(
+    file: str,
+    formulas: tuple[str, ...],
+    settings: Callable[[str], ModelSettings],
+    reading: FileOptions,
+    *,
+    degrees: str | None,
+    holdout: str | None,
+    plot: str | None,
+    baseline: bool,
+    delay: str | None,
+    as_json: bool,
+) -> None:
+    first = settings(formulas[0])
+    texts = (
+        [swept(Formula(settings(text)), degree) for text in formulas for degree in _degrees(degrees)]
+        if degrees
+        else formulas
+    )
+    nodes = [backtest_node(settings(text), delay) for text in texts]
+    source, held = Source(file, reading), Source(holdout, reading) if holdout else None
+    check_outputs(source.paths + (held.paths if held else []), {"--plot": plot})
+    if plot:
+        from streamfit.cli.plotting import Plot
+
+        drawing = Plot(plot, Formula(first))
+    # River gets the columns of the first formula as it was written, which a sweep may not include.
+    river, written = RiverBaseline(), backtest_node(first, delay) if degrees else nodes[0]
+    everyone = nodes if written in nodes else [*nodes, written]
+    for index, output in _one_pass(source, everyone):
+        if everyone[index] is written:
+            if baseline:
+                river.learn(output, written.tasks[0].models)
+            if plot:
+                drawing.note(output)
+
+    judges: list[Node] = []
+    if held:
+        judges = [
+            Node.alone(replace(node.settings, half_life=None, on_drift="report", key_ttl=None)) for node in everyone
+        ]
+        for index, output in _one_pass(held, judges):
+            if baseline and everyone[index] is written:
+                river.hold_out(output, judges[index].tasks[0].models)
+    rows = [_row(node, judges[i] if held else None) for i, node in enumerate(nodes)]
+    if plot:
+        drawing.save(nodes, rows, _degrees(degrees) if degrees and len(formulas) == 1 else None)
+    rows += [river.report(first.formula)] * baseline
+    if as_json:
+        print_json({"formulas": rows})
+        return
+    names = [name for name in _COLUMNS if name in rows[0]]
+    cells = [[row["formula"], f"{row['rows']:,}", *(number(row[name], 4) for name in names[1:])] for row in rows]
+    show(table(["formula", *map(_COLUMNS.__getitem__, names)], cells))

@@ -1,0 +1,200 @@
+"""The commands and their options. The work is done in the modules beside this one."""
+
+import sys
+from typing import Any
+
+import click
+
+from streamfit.cli.logs import say_failure
+from streamfit.cli.options import common, group_of, option
+from streamfit.errors import StreamfitError, UsageError
+from streamfit.monitor.options import Serving
+from streamfit.settings import ModelSettings
+from streamfit.transport.files.options import FileOptions
+from streamfit.transport.kafka.options import Connection, Running, Topics
+
+_formula = click.argument("formula", envvar="STREAMFIT_FORMULA")
+_model = group_of("settings", ModelSettings)
+_files = group_of("reading", FileOptions)
+_connection = group_of("connection", Connection)
+_topics = group_of("topics", Topics)
+_state_topics = group_of("topics", Topics, without=("labels", "predictions_topic", "rejects_topic", "models_topic"))
+_json = option("--json", "Print the report as JSON.", is_flag=True, names=["as_json"])
+_statistics = option("--statistics", "Add ΦᵀΦ and Φᵀy to the report.", is_flag=True)
+_save = option("--save", "Write the model to this file.", metavar="FILE")
+_delay = option("--delay", "Backtest: each target becomes known this late.", metavar="ROWS|DURATION")
+_wait = option(
+    "--wait", "Seconds to wait for the workers to obey.", type=click.FloatRange(0), default=30.0, show_default=True
+)
+_positive = click.FloatRange(0, min_open=True)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="streamfit")
+def cli() -> None:
+    """Streaming linear regression: predict, publish, learn, and refit exactly.
+
+    Every option can also come from a STREAMFIT_* variable or from a --config file.
+    """
+
+
+@cli.command()
+@option("--dataset", "A real data set that River ships, in place of simulated house prices.", metavar="NAME")
+@option("--rows", "Stop after this many rows.  [default: 30000, or the whole data set]", type=click.IntRange(1))
+@option("--rate", "Rows a second.  [default: 500, or 50 for a data set]", type=_positive)
+@option("--emit", "Only print the messages as JSON Lines, without end unless --rows is given.", is_flag=True)
+@group_of("serving", Serving)
+@common
+def demo(**values: Any) -> None:
+    """Learn from a sample stream, with a live page and no broker."""
+    from streamfit.cli import demo
+
+    demo.demo(**values)
+
+
+@cli.command()
+@_formula
+@_connection
+@_topics
+@group_of("running", Running)
+@_model
+@group_of("serving", Serving)
+@common
+def run(**values: Any) -> None:
+    """Serve a Kafka topic, exactly once.
+
+    FORMULA is as in R: 'price ~ size + poly(age, 2) + C(city)'.
+    """
+    from streamfit.cli import service
+
+    service.run(**values)
+
+
+@cli.command()
+@click.argument("file")
+@_formula
+@option("--predictions", "Write predictions here, as JSON Lines.", metavar="FILE")
+@option("--rejects", "Write rejected records here.", metavar="FILE")
+@_delay
+@_save
+@option("--init", "Begin from a saved model.", metavar="FILE")
+@option("--name", "The model's name in each prediction.", default="replay")
+@_json
+@_statistics
+@_model
+@_files
+@common
+def replay(**values: Any) -> None:
+    """Run a file through the same engine, and report the fit.
+
+    FILE is CSV, JSON Lines or Parquet, gzipped or not; a quoted pattern; or - for standard input.
+    """
+    from streamfit.cli import replaying
+
+    replaying.replay(**values)
+
+
+@cli.command()
+@click.argument("file")
+@click.argument("formulas", nargs=-1, required=True)
+@option("--degrees", "Sweep a polynomial in the formula's first term.", metavar="LO..HI")
+@option("--holdout", "Score each final fit on this file.", metavar="FILE")
+@option("--plot", "Draw the curves into this PNG, SVG or PDF.", metavar="FILE")
+@option("--baseline/--no-baseline", "Add River's LinearRegression, which is slow on large files.", default=True)
+@_delay
+@_json
+@_model
+@_files
+@common
+def compare(**values: Any) -> None:
+    """Fit several formulas in one pass, and show their costs."""
+    from streamfit.cli import comparing
+
+    comparing.compare(**values)
+
+
+@cli.command()
+@click.argument("file")
+@option("--topic", "The topic to write; made if absent.", required=True, metavar="TOPIC")
+@option("--key", "The field that becomes each record's Kafka key.", metavar="FIELD")
+@option("--rate", "At most this many records a second.", type=_positive)
+@_connection
+@_files
+@common
+def send(**values: Any) -> None:
+    """Send a file's rows to a topic as JSON messages."""
+    from streamfit.cli import service
+
+    service.send(**values)
+
+
+@cli.command()
+# Not read from the environment or a config file, where `key` names a field.
+@click.option("--key", "chosen_key", metavar="KEY", help="Show only this key's model.")
+@option("--worst", "Show the N keys with the largest recent errors.", type=click.IntRange(1), metavar="N")
+@_save
+@_json
+@_statistics
+@_connection
+@_state_topics
+@common
+def inspect(**values: Any) -> None:
+    """Report a service's exact fit, from its committed state."""
+    from streamfit.cli import operating
+
+    operating.inspect(**values)
+
+
+@cli.command()
+@_formula
+@_connection
+@_topics
+@group_of("running", Running)
+@_model
+@group_of("serving", Serving)
+@common
+def check(**values: Any) -> None:
+    """Try the settings of `run` without changing anything."""
+    from streamfit.cli import checking
+
+    checking.check(**values)
+
+
+def _control(action: str, summary: str, *own: Any) -> None:
+    def give(**values: Any) -> None:
+        from streamfit.cli import operating
+
+        operating.give(action, **values)
+
+    command = common(give)
+    for decorator in (_state_topics, _connection, _wait, *own):
+        command = decorator(command)
+    cli.command(action, help=summary)(command)
+
+
+_control("pause", "Stop learning; predictions go on.")
+_control("resume", "Start learning again.")
+_control(
+    "rollback",
+    "Return the models to a checkpoint.",
+    click.option(
+        "--to", required=True, metavar="TIME", help="An ISO time, local unless it has a zone; or an age such as 3h."
+    ),
+)
+_control(
+    "reset",
+    "Start one key's model, or all models, afresh.",
+    click.option("--key", "chosen_key", metavar="KEY", help="The key to reset."),
+    click.option("--all", "everything", is_flag=True, help="Reset every model."),
+)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="streamfit")
+    except StreamfitError as error:
+        say_failure(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        say_failure(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

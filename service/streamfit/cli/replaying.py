@@ -1,0 +1,118 @@
+"""`streamfit replay`."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from streamfit.cli.display import print_report, progress_bar
+from streamfit.cli.starting import initial_models
+from streamfit.engine.delay import Delay
+from streamfit.engine.models import Models
+from streamfit.engine.node import Node
+from streamfit.engine.output import Output
+from streamfit.engine.task import Task
+from streamfit.errors import StreamfitError, UsageError
+from streamfit.features.formula import Formula
+from streamfit.monitor.notices import Notices, unseen_fields, unseen_messages
+from streamfit.settings import ModelSettings, span
+from streamfit.transport.files import replay as files
+from streamfit.transport.files.header import MissingFieldError
+from streamfit.transport.files.options import FileOptions
+from streamfit.transport.files.saving import check_outputs, save_models
+from streamfit.transport.files.sources import Source
+
+log = logging.getLogger(__name__)
+
+
+def backtest_node(settings: ModelSettings, delay: str | None, history: Models | None = None) -> Node:
+    lateness = span("delay", delay)
+    for flag, timed in (
+        ("--delay", lateness.timed),
+        ("--half-life", settings.forgetting.timed),
+        ("--key-ttl", settings.key_ttl),
+    ):
+        if timed and not settings.time:
+            raise UsageError(f"{flag} as a duration needs --time FIELD, since a file has no timestamps of its own.")
+    node = Node.alone(settings, history)
+    if lateness.length:
+        node.tasks[0].delay = Delay(lateness)
+    return node
+
+
+@contextlib.contextmanager
+def pointing_at(*formulas: Formula) -> Iterator[None]:
+    """Show where in the formula a field is that the file lacks."""
+    try:
+        yield
+    except MissingFieldError as error:
+        formula = next((formula for formula in formulas if error.field in formula.places), formulas[0])
+        raise StreamfitError(formula.pointed(error.field, str(error))) from None
+
+
+def check_learned(task: Task, source: Source, first: Output | None) -> None:
+    """A run that taught the model nothing has failed, unless it only served a saved model."""
+    if first is None:
+        raise StreamfitError(f"{source.name} holds no records.")
+    tally, unseen = task.tally, unseen_fields([task])
+    if task.models.history:
+        unseen = [field for field in unseen if field in task.formula.features]
+    if tally["learned"] or (task.models.history and tally["predicted"] and not unseen):
+        return
+    if tally["rejected"] == tally["read"] and len(unseen) != 1:
+        reason = first.rejects[-1].problem(0).detail if first.rejects else "see the rejects"
+        raise StreamfitError(f"All {tally['read']:,} records were rejected. The first: {reason}")
+    for field, message in unseen_messages(unseen, first):
+        raise StreamfitError(task.formula.pointed(field, message))
+    raise StreamfitError(
+        f"None of the {tally['read']:,} records could be learned: each lacked a field or was rejected."
+    )
+
+
+def _opened(path: str | None, stack: contextlib.ExitStack) -> IO[bytes] | None:
+    if path == "-":
+        return sys.stdout.buffer
+    return stack.enter_context(open(path, "wb")) if path else None  # noqa: SIM115
+
+
+def replay(
+    file: str,
+    formula: str,
+    settings: Callable[[str], ModelSettings],
+    reading: FileOptions,
+    *,
+    predictions: str | None,
+    rejects: str | None,
+    delay: str | None,
+    save: str | None,
+    init: str | None,
+    name: str,
+    as_json: bool,
+    statistics: bool,
+) -> None:
+    chosen = settings(formula)
+    node = backtest_node(chosen, delay, initial_models(init, chosen))
+    source, notices, first = Source(file, reading), Notices(), None
+    check_outputs(source.paths, {"--predictions": predictions, "--rejects": rejects, "--save": save})
+    with contextlib.ExitStack() as stack, pointing_at(node.formula):
+        answers, refusals = _opened(predictions, stack), _opened(rejects, stack)
+        advance = stack.enter_context(progress_bar(source.size))
+        for _, output in files.replay(source, [node.tasks[0]]):
+            first = first or output
+            if answers:
+                answers.write(output.predictions(name, 0).data.data)
+            for some in output.rejects if refusals else ():
+                refusals.write(some.as_json().data.data)  # type: ignore[union-attr]
+            notices.output(None, output)
+            advance(source.position, len(output.columns.batch))
+    notices.flush(everything=True)
+    check_learned(node.tasks[0], source, first)
+    if failed := node.tasks[0].tally["failed_refits"]:
+        log.warning(
+            "%s refits were dropped, because the cost rose in gradient descent. Lower --refit-rate.", f"{failed:,}"
+        )
+    if save:
+        save_models(node.whole.merged(), save)
+    if "-" not in (predictions, rejects):
+        print_report(node.whole, None, as_json=as_json, statistics=statistics)

@@ -1,0 +1,75 @@
+"""`streamfit run` and `streamfit send`."""
+
+import logging
+from collections.abc import Callable
+
+from streamfit.cli.display import progress_bar
+from streamfit.cli.starting import initial_models, stop_signals
+from streamfit.engine.rehearsal import rehearse
+from streamfit.errors import StreamfitError, UsageError
+from streamfit.features.formula import Formula
+from streamfit.monitor.options import Serving
+from streamfit.monitor.server import serve
+from streamfit.monitor.status import Status
+from streamfit.settings import ModelSettings
+from streamfit.transport.files.options import FileOptions
+from streamfit.transport.files.sources import Source
+from streamfit.transport.kafka import sending
+from streamfit.transport.kafka.client import KafkaCluster
+from streamfit.transport.kafka.options import Connection, Running, Topics, check_name
+from streamfit.transport.kafka.origin import establish
+from streamfit.transport.kafka.shift import Service
+from streamfit.transport.kafka.topics import prepare_topics
+from streamfit.transport.kafka.worker import work
+
+log = logging.getLogger(__name__)
+
+
+def checked_settings(formula: str, settings: Callable[[str], ModelSettings], topics: Topics) -> ModelSettings:
+    """Everything that can be refused without a broker."""
+    if not topics.input:
+        raise UsageError("Name the topic to read with --input.")
+    chosen = settings(formula)
+    Formula(chosen)
+    return chosen
+
+
+def run(
+    formula: str,
+    settings: Callable[[str], ModelSettings],
+    connection: Connection,
+    topics: Topics,
+    running: Running,
+    serving: Serving,
+) -> None:
+    chosen, status = checked_settings(formula, settings, topics), Status(topics.service, formula)
+    with stop_signals() as stopping, serve(status, serving) as address, KafkaCluster(connection) as cluster:
+        prepare_topics(cluster, topics, running)
+        origin = establish(
+            cluster, topics, chosen, running.start == "latest", lambda: initial_models(running.init, chosen)
+        )
+        origin.check(topics, chosen)
+        rehearse(chosen)
+        if address:
+            log.info("The live page is at %s, and the metrics at %s/metrics", address, address)
+        for _ in work(Service(cluster, topics, chosen, running, origin, status), stopping):
+            pass
+    status.notices.flush(everything=True)
+    log.info("Stopped, having committed %s records.", f"{status.counts['read']:,}")
+
+
+def send(
+    file: str, topic: str, key: str | None, rate: float | None, connection: Connection, reading: FileOptions
+) -> None:
+    source, sent = Source(file, reading), 0
+    check_name("--topic", topic)
+    with KafkaCluster(connection) as cluster, progress_bar(source.size) as advance:
+        try:
+            for count in sending.send(cluster, source.batches(), topic, key, rate):
+                sent += count
+                advance(source.position, count)
+        except StreamfitError as error:
+            raise StreamfitError(f"{error} The first {sent:,} records were sent.") if sent else error from None
+    if not sent:
+        raise StreamfitError(f"{source.name} holds no records.")
+    log.info("Sent %s records to %s.", f"{sent:,}", topic)

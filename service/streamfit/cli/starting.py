@@ -1,0 +1,59 @@
+"""What commands that run a model have in common."""
+
+import contextlib
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba.core import event
+
+from streamfit.engine import shelf
+from streamfit.engine.models import Models
+from streamfit.settings import ModelSettings
+from streamfit.transport.files.saving import load_models
+
+log = logging.getLogger(__name__)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, _event: Any) -> None:
+        if not self.said:
+            self.said = True
+            log.info("Compiling for this machine. This takes some seconds, and is kept for next time.")
+
+    def on_end(self, _event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def initial_models(path: str | None, settings: ModelSettings) -> Models | None:
+    if not path:
+        return None
+    models = load_models(path)
+    shelf.check_same_shape(
+        models.settings, settings, path, "Use the saved settings, or replay the history with the new ones."
+    )
+    return models
+
+
+@contextlib.contextmanager
+def stop_signals() -> Iterator[Callable[[], bool]]:
+    """SIGTERM and Ctrl-C ask for a clean stop. A second one is not waited on."""
+    asked = threading.Event()
+
+    def ask(number: int, _frame: Any) -> None:
+        asked.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    usual = {number: signal.signal(number, ask) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield asked.is_set
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)

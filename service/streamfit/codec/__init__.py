@@ -1,0 +1,1 @@
+"""Bytes to columns and back, a batch at a time."""

@@ -1,0 +1,24 @@
+"""The container of everything that is stored: a JSON description, then raw arrays. No pickle."""
+
+import struct
+from typing import Any
+
+import orjson
+
+_SIZE = struct.Struct("<I")
+
+
+def pack(description: dict[str, Any], *blobs: Any) -> bytes:
+    parts = [blob if isinstance(blob, bytes) else blob.tobytes() for blob in blobs]
+    text = orjson.dumps([description, [len(part) for part in parts]])
+    return b"".join([_SIZE.pack(len(text)), text, *parts])
+
+
+def unpack(frame: bytes) -> tuple[dict[str, Any], list[bytes]]:
+    at = _SIZE.size + _SIZE.unpack_from(frame)[0]
+    description, sizes = orjson.loads(frame[_SIZE.size : at])
+    blobs = []
+    for size in sizes:
+        blobs.append(frame[at : at + size])
+        at += size
+    return description, blobs

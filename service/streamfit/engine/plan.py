@@ -1,0 +1,35 @@
+"""The order in which a batch's rows are predicted and learned."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streamfit.features.program import LABEL, REJECTED
+from streamfit.jit import Bytes, Floats, Ints
+from streamfit.model.layout import LEARN, PREDICT, TARGET
+
+
+class Plan(NamedTuple):
+    """One entry for each event. `table` is the batch's rows, and after them any that waited."""
+
+    table: Floats
+    rows: Ints
+    actions: Bytes
+    causes: Ints  # the batch's row whose arrival set the event off
+    labels: Ints  # the table row that brought the target
+
+
+def immediate(table: Floats, roles: Bytes) -> Plan:
+    """Each row with features is predicted, and then learned if it has its target."""
+    rows = np.flatnonzero((roles != LABEL) & (roles != REJECTED))
+    actions = np.where(np.isnan(table[rows, TARGET]), np.uint8(PREDICT), np.uint8(PREDICT | LEARN))
+    return Plan(table, rows, actions, rows, rows)
+
+
+def with_learning(
+    plan: Plan, table: Floats, rows: Ints, causes: Ints, labels: Ints, side: Literal["left", "right"]
+) -> Plan:
+    """Add events that learn `rows`, to the left or right of the other events with the same cause."""
+    at = np.searchsorted(plan.causes, causes, side)
+    added = rows, LEARN, causes, labels
+    return Plan(table, *(np.insert(old, at, new) for old, new in zip(plan[1:], added, strict=True)))  # type: ignore[arg-type]

@@ -1,0 +1,58 @@
+"""Predictions on request, which change nothing."""
+
+from collections import defaultdict
+
+import numpy as np
+import orjson
+
+from streamfit.codec.cells import Envelope
+from streamfit.codec.columns import decode
+from streamfit.codec.messages import Messages
+from streamfit.engine.node import Node
+from streamfit.problems import Problem, Reason
+from streamfit.texts import Texts
+
+_ELSEWHERE = Problem(Reason.NO_KEY, "this worker has no model for the key; another worker may have")
+
+
+def answer(node: Node, values: list[bytes], model: str) -> list[bytes | Problem]:
+    """For each JSON message, its prediction as JSON or what is wrong with it."""
+    messages, schema = Messages(Texts.of(values), Envelope(np.arange(len(values)))), node.formula.schema
+    columns = decode(messages, schema)
+    busiest = max(node.tasks, key=lambda partition: node.tasks[partition].tally["learned"])
+    asked: dict[int | None, list[int]] = defaultdict(list)
+    if columns.keys is None or node.partitions == 1:
+        asked[busiest] = list(range(len(values)))
+    else:
+        for row, key in enumerate(columns.keys.tolist()):
+            holders = (partition for partition, task in node.tasks.items() if key in task.models.slots)
+            asked[next(holders, busiest if len(node.tasks) == node.partitions else None)].append(row)
+    answers: list[bytes | Problem] = [_ELSEWHERE] * len(values)
+    for partition, rows in asked.items():
+        if partition is not None:
+            theirs = columns if len(rows) == len(values) else decode(messages.cut(np.array(rows)), schema)
+            output = node.tasks[partition].answer(theirs)
+            for position, text in zip(output.answered.tolist(), output.predictions(model, None).tolist(), strict=True):
+                answers[rows[position]] = text
+            for rejects in output.rejects:
+                for position, row in enumerate(rejects.offsets.tolist()):
+                    answers[row] = rejects.problem(position)
+    return answers
+
+
+def spelled(answer: bytes | Problem) -> bytes:
+    return answer if isinstance(answer, bytes) else orjson.dumps({"error": answer.detail, "reason": answer.reason})
+
+
+def field_names(message: bytes) -> list[str]:
+    """The fields of a message, as a formula would name them."""
+
+    def names(value: object, prefix: str) -> list[str]:
+        if not isinstance(value, dict):
+            return [prefix[:-1]] if prefix else []
+        return [name for key, inside in value.items() for name in names(inside, f"{prefix}{key}.")]
+
+    try:
+        return names(orjson.loads(message), "")
+    except (orjson.JSONDecodeError, RecursionError):
+        return []

@@ -1,0 +1,85 @@
+"""How the row-by-row loops are compiled.
+
+A `kernel` is called from Python, releases the GIL and is cached on disk. An `inner` function is compiled into the
+kernels that call it, and is plain Python when a test calls it. Neither allocates, so numba's reference counting,
+which would cost more than the arithmetic, is off.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Records = NDArray[Any]
+Record = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def _cache_folder() -> str:
+    # numba notices a change only in a kernel's own file, so the folder is named after all that kernels may call.
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"@in" in source or b"@kernel" in source or path.name in ("limits.py", "layout.py"):
+            digest.update(source)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(numba.config.CACHE_DIR or os.path.join(home, "streamfit", "kernels"), digest.hexdigest()[:16])
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+def kernel(function: Function) -> Function:
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # nowhere to write: each process compiles for itself
+    finally:
+        numba.config.CACHE_DIR = usual
+    return cast(Function, compiled)
+
+
+def inner(function: Function) -> Function:
+    return cast(Function, register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """For an inner function that returns views, which a compiled call cannot."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    return numba.float64(a, b, c), lambda _context, builder, _signature, operands: builder.fma(*operands)
+
+
+def _copy_bytes(_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        to, origin = (
+            builder.gep(context.make_array(signature.args[i])(context, builder, values[i]).data, [values[i + 1]])
+            for i in (0, 2)
+        )
+        cgutils.raw_memcpy(builder, to, origin, values[4], 1)
+        return builder.add(values[1], values[4])
+
+    return numba.int64(target, numba.int64, source, numba.int64, numba.int64), emit
+
+
+# a * b + c, rounded once.
+fma: Callable[[float, float, float], float] = intrinsic(_fma)
+# copy_bytes(target, at, source, start, count) returns at + count. It checks no bounds.
+copy_bytes: Callable[[Bytes, int, Bytes, int, int], int] = intrinsic(_copy_bytes)

@@ -1,0 +1,11 @@
+"""The fixed limits. docs/settings.md lists them, with what happens past each."""
+
+MESSAGE_BYTES = 8 << 20
+KAFKA_KEY_BYTES = 16 << 10
+NESTING = 64
+TEXT_BYTES = 1024  # of an id, a key or a level
+COLUMNS = 1000
+FORMULA_CHARACTERS = 50_000
+MAGNITUDE = 1e100  # a weighted square of it still fits a float
+HTTP_BODY_BYTES = 1 << 20
+HTTP_ROWS = 10_000

@@ -1,0 +1,80 @@
+"""Guards against wild values, measured in spans of the range that a model has seen."""
+
+import numpy as np
+
+from streamfit.jit import Bytes, Floats, Ints, Record, inner, kernel
+from streamfit.model.layout import HIGH, LOW, SLOT, WILD
+
+SETTLED_ROWS = 100
+GLITCH_SPANS = 1e6
+PERSISTENT_ROWS = 60  # this many glitches in a row are the new normal
+_EARLY_GLITCH_SPANS = 1e15  # a young range proves little, but a sentinel such as 3.4e38 is still no measurement
+_WILD_SPANS = 10.0
+
+SKIP, CHECK, CHECK_AND_WIDEN = 0, 1, 2  # only a row that may be learned widens the ranges
+
+
+@inner
+def _outside(value: float, low: float, high: float, spans: float) -> bool:
+    """A value that has been constant, up to rounding, has no span and is free to move."""
+    span = high - low
+    return (value > high + spans * span or value < low - spans * span) and span > 1e-12 * max(high, -low)
+
+
+@inner
+def _glitch_spans(rows: int) -> float:
+    return GLITCH_SPANS if rows >= SETTLED_ROWS else _EARLY_GLITCH_SPANS
+
+
+@inner
+def target_is_glitch(head: Record, target: float) -> bool:
+    if not _outside(target, head.target_low, head.target_high, _glitch_spans(head.ticks)):
+        head.target_glitches = 0
+        return False
+    head.target_glitches += 1
+    return head.target_glitches <= PERSISTENT_ROWS  # type: ignore[no-any-return]
+
+
+@inner
+def row_is_glitch(model: Record, x: Floats, target: float) -> bool:
+    """For the model that all keys feed: a key's first row has met no guard of its own."""
+    spans = _glitch_spans(model.head.ticks)
+    found = _outside(target, model.head.target_low, model.head.target_high, spans)
+    for j in range(model.columns.shape[1]):
+        found |= _outside(x[j], model.columns[LOW, j], model.columns[HIGH, j], spans)
+    return found
+
+
+@kernel
+def guard_features(
+    heads: Record, ranges: Floats, features: Floats, table: Floats, uses: Bytes, clamp: bool, glitches: Ints
+) -> int:
+    """Mark wild rows, and name each glitch's feature in `glitches`; returns how many there are."""
+    found = 0
+    for i in range(len(table)):
+        glitches[i] = -1
+        if uses[i] == SKIP:
+            continue
+        slot = int(table[i, SLOT])
+        head, seen = heads[slot], ranges[slot]
+        for j in range(seen.shape[1]):
+            value = features[j, i]
+            if _outside(value, seen[0, j], seen[1, j], _WILD_SPANS):
+                table[i, WILD] = clamp and head.arrivals >= SETTLED_ROWS
+                if _outside(value, seen[0, j], seen[1, j], _glitch_spans(head.arrivals)):
+                    glitches[i] = j
+        if glitches[i] < 0:
+            head.feature_glitches = 0
+        else:
+            head.feature_glitches += 1
+            if head.feature_glitches <= PERSISTENT_ROWS:
+                found += 1
+                continue
+            glitches[i] = -1
+        if uses[i] == CHECK_AND_WIDEN:
+            for j in range(seen.shape[1]):
+                value = features[j, i]
+                seen[0, j] = np.minimum(seen[0, j], value) if head.arrivals else value
+                seen[1, j] = np.maximum(seen[1, j], value) if head.arrivals else value
+            head.arrivals += 1
+    return found

@@ -1,0 +1,289 @@
+"""Predict, then learn: the loop over a batch's events, for any mix of models."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamfit.jit import Bytes, Floats, Ints, Record, Records, inner, kernel
+from streamfit.model import ladder
+from streamfit.model.bank import Bank, Scratch, model_at
+from streamfit.model.guards import row_is_glitch, target_is_glitch
+from streamfit.model.layout import (
+    BLOCK_END,
+    COUNT,
+    GLITCH,
+    HIGH,
+    INCOMPLETE,
+    LEARN,
+    LEARNED,
+    LOW,
+    MEAN,
+    MEMO,
+    OFFSET,
+    ORPHAN,
+    PAUSED,
+    PREDICT,
+    PREDICTION,
+    REACH,
+    RUNGS,
+    SCALE,
+    SLOT,
+    SPREAD,
+    TARGET,
+    THETA,
+    TIME,
+    UNIT,
+    VALUES,
+    WEIGHT,
+    WILD,
+)
+from streamfit.model.refit import refit
+from streamfit.model.scores import add_score, calibrate, interval_reach
+from streamfit.model.triangle import decay, rotate_in
+
+NEWCOMERS = 0  # with keys, the slot that learns each key's first row and answers for keys that have learned nothing
+BLOCK_ROWS = 100  # the drift detector sees one figure for this many errors
+_CLIP = 4.0
+_LEAP_HALF_LIVES, _LEAP_ROWS = 30, 3
+
+EVENT = np.dtype([("row", "i8"), ("learned_rows", "i8"), ("block_error", "f8"), ("action", "u1"), ("outcome", "u1")])
+
+
+class Work(NamedTuple):
+    x: Floats
+    z: Floats
+    predictions: Floats
+    merit: Floats
+    residuals: Floats
+    spare: Floats
+
+
+def new_events(rows: Ints, actions: Bytes | int) -> Records:
+    events = np.zeros(len(rows), EVENT)
+    events["row"], events["action"] = rows, actions
+    return events
+
+
+@inner
+def _design_row(row: Floats, dense: int, x: Floats, width: int) -> bool:
+    """The row of Φ, as it is learned. Returns whether it is complete."""
+    complete = True
+    x[0] = 1
+    for j in range(1, dense):
+        x[j] = row[np.uint64(VALUES + j - 1)]
+        complete &= x[j] == x[j]
+    for j in range(dense, width):
+        x[j] = 0
+    for at in range(VALUES + dense - 1, len(row), 2):
+        if row[at] >= 0 and row[at + 1] == row[at + 1]:
+            x[int(row[at])] = row[at + 1]
+        else:
+            complete = False
+    return complete
+
+
+@inner
+def _fill_unknown_levels(facts: Floats, family: Ints, row: Floats, dense: int, z: Floats) -> None:
+    """A level that is missing or not yet fitted stands for all levels, each as often as it was seen."""
+    for at in range(VALUES + dense - 1, len(row), 2):
+        pair, value = (at - VALUES - dense + 1) // 2, row[at + 1]
+        if row[at] >= 0 and value == value and (facts[SCALE, int(row[at])] > 0 or facts[MEAN, int(row[at])] != 0):
+            continue
+        total = 0.0
+        for j in range(dense, len(family)):
+            if family[j] == pair and (facts[SCALE, j] > 0 or facts[MEAN, j] != 0):
+                total += facts[COUNT, j]
+        for j in range(dense, len(family)):
+            if family[j] == pair:
+                z[j] = value * facts[COUNT, j] / total if total > 0 else np.nan
+
+
+@inner
+def _evaluate(model: Record, rules: Record, family: Ints, row: Floats, work: Work) -> float:
+    """Fill in z, each rung's prediction and its merit. Returns their blend."""
+    facts, z = model.columns, work.z
+    for j in range(len(family)):
+        z[j] = work.x[j]
+    _fill_unknown_levels(facts, family, row, rules.dense, z)
+    if row[WILD]:
+        for j in range(len(family)):
+            if facts[HIGH, j] > facts[LOW, j] and z[j] == z[j]:
+                z[j] = min(max(z[j], facts[LOW, j]), facts[HIGH, j])
+    base = facts[THETA, 0]
+    for j in range(1, len(family)):
+        centred = z[j] - facts[MEAN, j] if z[j] == z[j] else (0.0 if rules.intercept else model.triangle[0, j])
+        base += facts[THETA, j] * centred
+        standard = centred * facts[SCALE, j]
+        z[j] = _CLIP if standard > _CLIP else -_CLIP if standard < -_CLIP else standard
+    z[0] = rules.intercept
+    ladder.rung_predictions(model.rungs, base, z, work.predictions)
+    if rules.rungs == 1:
+        return work.predictions[0]  # type: ignore[no-any-return]
+    ladder.merits(model.head, work.merit)
+    return ladder.blend(work.predictions, work.merit)
+
+
+@inner
+def _remember(row: Floats, predictions: Floats, blended: float) -> None:
+    """Keep what each rung said, in single precision about the prediction, since millions of rows may wait."""
+    memo: Any = row[MEMO:VALUES].view(np.float32)
+    unit = max(abs(blended - row[PREDICTION]), 1e-290)
+    for k in range(RUNGS):
+        unit = max(unit, abs(predictions[k] - row[PREDICTION]))
+    for k in range(RUNGS):
+        memo[k] = (predictions[k] - row[PREDICTION]) / unit
+    memo[RUNGS], row[UNIT] = (blended - row[PREDICTION]) / unit, unit
+
+
+@inner
+def _recall(row: Floats, predictions: Floats) -> float:
+    memo: Any = row[MEMO:VALUES].view(np.float32)
+    for k in range(RUNGS):
+        predictions[k] = row[PREDICTION] + memo[k] * row[UNIT]
+    return row[PREDICTION] + memo[RUNGS] * row[UNIT]  # type: ignore[no-any-return]
+
+
+@inner
+def _adapt(model: Record, rules: Record, row: Floats, work: Work, blended: float, late: bool) -> None:
+    """Take the gradient steps, and adjust the blend and the interval."""
+    head, target = model.head, row[TARGET]
+    total = model.triangle[0, 0]
+    importance = row[WEIGHT] * head.count / total if total > 0 else 1.0
+    for k in range(RUNGS):
+        work.residuals[k] = work.predictions[k] - target
+    into = model.pending if rules.batch_size > 1 else model.rungs
+    ladder.gradient_step(into, rules, work.z, work.residuals, importance, work.spare)
+    head.batched += 1
+    if rules.batch_size > 1 and head.batched % rules.batch_size == 0:
+        ladder.apply_batch(model.rungs, model.pending, rules.batch_size)
+
+    published = row[PREDICTION] == row[PREDICTION]
+    calibrate(head, (row[PREDICTION] if published else blended) - target, row[SPREAD])
+    if published and rules.rungs > 1:
+        if late:
+            blended = _recall(row, work.predictions)
+        ladder.weigh_rungs(head, work.predictions, work.merit, blended, target, importance, work.spare)
+        if head.batched % 32 == 0:
+            ladder.catch_up(head, rules, model.rungs)
+
+
+@inner
+def _forget(model: Record, rules: Record, time: float) -> float:
+    """Decay the statistics up to this row's moment. Returns the share of its weight that a row from the past keeps."""
+    head = model.head
+    if not rules.timed:
+        time = max(head.clock, head.ticks + head.other_ticks) + 1.0
+    elif time != time:
+        return 1.0
+    elif head.rows == 0 or head.clock == 0:
+        head.clock = time
+    half_lives = (time - head.clock) / rules.half_life
+    if half_lives <= 0:
+        head.leaps = 0
+        return 0.5**-half_lives  # type: ignore[no-any-return]
+    # One mistyped year would erase everything and leave all later rows weightless, so a leap must be confirmed.
+    head.leaps = head.leaps + 1 if rules.timed and half_lives > _LEAP_HALF_LIVES else 0
+    if not 0 < head.leaps < _LEAP_ROWS:
+        factor = 0.5**half_lives
+        decay(model.triangle, factor)
+        head.count, head.clock, head.leaps = head.count * factor, time, 0
+    return 1.0
+
+
+@inner
+def _accumulate(model: Record, rules: Record, row: Floats, x: Floats) -> None:
+    """Add the row to the statistics and the ranges, and count down to the next refit."""
+    head, facts, target = model.head, model.columns, row[TARGET]
+    width = facts.shape[1]
+    if head.ticks == 0:
+        head.target_low, head.target_high = target, target
+        for j in range(width):
+            facts[LOW, j], facts[HIGH, j] = x[j], x[j]
+    head.target_low, head.target_high = min(head.target_low, target), max(head.target_high, target)
+    stretched = False
+    for j in range(width):
+        low, high = facts[LOW, j], facts[HIGH, j]
+        if x[j] < low or x[j] > high:
+            facts[LOW, j], facts[HIGH, j] = min(low, x[j]), max(high, x[j])
+            stretched |= facts[HIGH, j] - facts[LOW, j] > 2 * (high - low)
+    for at in range(VALUES + rules.dense - 1, len(row), 2):
+        facts[COUNT, int(row[at])] += 1
+    share = _forget(model, rules, row[TIME]) if rules.half_life > 0 else 1.0
+    x[width] = target
+    rotate_in(model.triangle, x, row[WEIGHT] * share, 0)
+    head.rows, head.ticks, head.count = head.rows + 1, head.ticks + 1, head.count + share
+    head.refit_in -= 1
+    if stretched and rules.rungs > 1:
+        # The last refit knows nothing of this range. A wide model waits a little, as its refits are dear.
+        used = 0
+        for j in range(width):
+            used += facts[HIGH, j] > facts[LOW, j]
+        head.refit_in = min(head.refit_in, used * used // 512)
+
+
+@inner
+def _score(model: Record, rules: Record, row: Floats, own: bool) -> None:
+    head, error = model.head, row[PREDICTION] - row[TARGET]
+    last = len(model.triangle) - 1
+    # The baseline is the running mean; before this partition has one, it gets the benefit of the doubt.
+    baseline_error = model.triangle[0, last] - row[TARGET] if head.rows else error
+    add_score(head.scores, error, row[REACH], baseline_error)
+    if not own:
+        return
+    add_score(rules.scores, error, row[REACH], baseline_error)
+    if not rules.paused and head.ticks >= BLOCK_ROWS:
+        head.block_error += abs(error)
+        head.block_rows += 1
+
+
+@kernel
+def process(bank: Bank, all_rules: Records, scratch: Scratch, table: Floats, events: Records, first: int) -> int:
+    """Carry out events from `first` on. Returns where it stopped: the end, or a block's end if the rules say so."""
+    rules, vectors, width = all_rules[0], scratch.vectors, len(scratch.family)
+    work = Work(vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5])
+    for index in range(first, len(events)):
+        event = events[index]
+        row = table[event.row]
+        own, learning = int(row[SLOT]), (event.action & LEARN) != 0
+        head, event.outcome = bank.head[own], 0
+        if learning and row[OFFSET] < head.born:
+            event.outcome = ORPHAN
+            continue
+        if learning and target_is_glitch(head, row[TARGET]):
+            event.outcome = GLITCH
+            continue
+        newcomer = rules.keyed and not head.fitted
+        for turn in range(2 if newcomer and learning else 1):
+            slot = NEWCOMERS if newcomer and turn == 0 else own
+            model = model_at(bank, slot)
+            complete = _design_row(row, rules.dense, work.x, width)
+            blended = _evaluate(model, rules, scratch.family, row, work) if model.head.fitted else np.nan
+            if event.action & PREDICT and turn == 0:
+                row[PREDICTION] = blended
+                if rules.rungs > 1:
+                    row[PREDICTION] += ladder.lean(model.head, work.predictions, work.merit, blended)
+                row[REACH], row[SPREAD] = interval_reach(model.head), model.head.spread
+                event.learned_rows = 0 if rules.keyed and slot == NEWCOMERS else head.rows + head.other_rows
+                if not learning:
+                    _remember(row, work.predictions, blended)
+            if not learning or (slot != own and row_is_glitch(model, work.x, row[TARGET])):
+                continue
+            if row[PREDICTION] == row[PREDICTION]:
+                _score(model, rules, row, slot == own)
+            if rules.paused or not complete or row[WEIGHT] != row[WEIGHT]:
+                event.outcome = PAUSED if rules.paused else INCOMPLETE
+                continue
+            if model.head.fitted and row[WEIGHT] > 0:
+                _adapt(model, rules, row, work, blended, not event.action & PREDICT)
+            _accumulate(model, rules, row, work.x)
+            if model.head.refit_in <= 0:
+                refit(bank, slot, rules, scratch)
+            event.outcome = LEARNED
+        if head.block_rows >= BLOCK_ROWS:
+            # The floor keeps the rounding errors of a perfect fit from looking like drift.
+            event.block_error = head.block_error / head.block_rows + 1e-9 * (head.target_high - head.target_low)
+            event.outcome |= BLOCK_END
+            head.block_error, head.block_rows = 0, 0
+            if rules.stop_at_blocks:
+                return index + 1
+    return len(events)

@@ -1,0 +1,123 @@
+"""Prometheus metrics, read from the status at scrape time. No series depends on the number of keys."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streamfit.model import layout
+from streamfit.monitor.status import Status
+from streamfit.problems import Reason
+
+_COUNTERS = {
+    "read": ("rows_read", "Records read."),
+    "learned": ("rows_learned", "Rows added to a model."),
+    "predicted": ("predictions", "Predictions published."),
+    "imputed": ("predictions_imputed", "Predictions for which a feature was missing."),
+    "clamped": ("predictions_clamped", "Predictions served at the edge of a feature's range."),
+    "incomplete": ("rows_incomplete", "Rows that had a target but lacked a feature or weight, and were not learned."),
+    "paused": ("rows_paused", "Rows not learned because learning was paused."),
+    "pooled": ("rows_pooled", "Rows whose level was past the cap."),
+    "skipped": ("records_skipped", "Input records that Kafka deleted before they were read."),
+    "matched": ("labels_matched", "Late labels joined to their features."),
+    "keys_expired": ("keys_expired", "Models dropped by the key TTL."),
+    "drifts": ("drifts", "Times that the errors were seen to rise."),
+    "refits": ("refits", "Refits from the statistics."),
+    "failed_refits": ("refits_failed", "Refits by gradient descent that were dropped because the cost rose."),
+    "interruptions": ("interruptions", "Faults after which the worker restored from Kafka."),
+}
+_SCORES = {
+    layout.SCORED: ("predictions_scored", "Published predictions whose target is known."),
+    layout.SQUARED: ("squared_error", "Sum of their squared errors."),
+    layout.ABSOLUTE: ("absolute_error", "Sum of their absolute errors."),
+    layout.BASELINE: ("baseline_squared_error", "Sum of the squared errors of predicting the running mean."),
+    layout.INTERVALS: ("intervals_scored", "Published intervals whose target is known."),
+    layout.COVERED: ("intervals_covered", "Those that held the target."),
+}
+_GAUGES = {
+    "cost": ("cost", "Training cost of the exact fit: half the mean squared residual."),
+    "r_squared": ("r_squared", "R squared of the exact fit."),
+    "condition_number": ("condition_number", "Of the independent columns, each scaled to length 1."),
+    "learning_rate": ("learning_rate", "The learning rate in use: for the ladder, its blend's mean."),
+    "rows": ("model_rows", "Rows in the fit."),
+    "models": ("models", "Models on this worker."),
+    "waiting": ("labels_waiting", "Rows waiting for a label, and labels waiting for a row."),
+    "paused": ("learning_paused", "1 while learning is paused."),
+    "refit_seconds": ("refit_seconds", "Time that one refit takes."),
+}
+_RECENT = {
+    "cost": ("prediction_cost", "Half the mean squared error of recent predictions."),
+    "rmse": ("rmse", "Root mean squared error of recent predictions."),
+    "mae": ("mae", "Mean absolute error of recent predictions."),
+    "bias": ("bias", "Mean of recent predictions less their targets."),
+    "r_squared": ("prediction_r_squared", "R squared of recent predictions against the running mean."),
+    "baseline_rmse": ("baseline_rmse", "Recent root mean squared error of predicting the running mean."),
+    "coverage": ("interval_coverage", "Share of recent targets inside their 95% interval."),
+}
+
+
+def _gauge(name: str, description: str, value: float | None) -> Metric:
+    """A figure that the data cannot determine has no sample."""
+    return GaugeMetricFamily(f"streamfit_{name}", description, None if value is None else float(value))
+
+
+def _labelled(
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    description: str,
+    label: str,
+    values: dict[str, float],
+) -> Metric:
+    family = kind(f"streamfit_{name}", description, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+class StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self.status
+        with status.lock:
+            figures, counts, scores, node = status.figures(), status.counts.copy(), status.scores, status.node
+        yield InfoMetricFamily("streamfit", "The service.", {"name": status.name, "formula": status.formula})
+        for key, (name, description) in _COUNTERS.items():
+            yield CounterMetricFamily(f"streamfit_{name}", description, counts[key])
+        for index, (name, description) in _SCORES.items():
+            yield CounterMetricFamily(f"streamfit_{name}", description, scores[index])
+        rejected: dict[str, float] = {reason.value: counts[f"rejected:{reason}"] for reason in Reason}
+        yield _labelled(CounterMetricFamily, "rows_rejected", "Records sent to the rejects.", "reason", rejected)
+        yield from status.commits.collect()
+        yield _gauge("ready", "1 while restored and at work, or standing by.", status.ready)
+        yield _gauge("partitions", "Input partitions on this worker.", len(node.tasks) if node else 0)
+        yield _gauge("consumer_lag", "Records waiting in this worker's partitions.", status.lag)
+        yield _gauge(
+            "last_learned_timestamp_seconds", "When this worker last committed a learned row.", status.last_learned
+        )
+        if not node:
+            return
+        for gauges, values in ((_GAUGES, figures), (_RECENT, figures["recent"])):
+            for key, (name, description) in gauges.items():
+                yield _gauge(name, description, values.get(key))
+        fields = [field for field, _ in node.formula.schema.inputs]
+        absent: dict[str, float] = {field: counts["read"] - counts[f"present:{field}"] for field in fields}
+        yield _labelled(
+            CounterMetricFamily, "field_missing", "Records without a usable value for the field.", "field", absent
+        )
+        unseen = {field: float(field in figures["unseen"]) for field in fields}
+        yield _labelled(GaugeMetricFamily, "field_never_seen", "1 if no record has had the field.", "field", unseen)
+        if not node.settings.key:
+            model = figures["model"]
+            known = {c["term"]: c["estimate"] for c in model["coefficients"] if c["estimate"] is not None}
+            yield _labelled(GaugeMetricFamily, "coefficient", "Coefficients of the exact fit.", "term", known)
+            yield _gauge("dependent_terms", "Columns that earlier ones determine.", len(model["dependent_terms"]))
+
+
+def new_registry(status: Status) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(StatusCollector(status))
+    ProcessCollector(registry=registry)
+    return registry

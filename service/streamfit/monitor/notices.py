@@ -1,0 +1,74 @@
+"""What is worth a line in the log. A flood of rejects becomes one line for each reason, now and then."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamfit.engine.output import REASONS, Output
+from streamfit.engine.questions import field_names
+from streamfit.engine.task import Task
+from streamfit.errors import nearest
+
+log = logging.getLogger(__name__)
+_SUMMARY_SECONDS = 30
+
+
+def unseen_fields(tasks: list[Task]) -> list[str]:
+    """The formula's fields that no record has had, once there have been records."""
+    if not any(task.tally["read"] for task in tasks):
+        return []
+    fields = dict.fromkeys(field for field, _ in tasks[0].formula.schema.inputs)
+    return [field for field in fields if not any(task.tally[f"present:{field}"] for task in tasks)]
+
+
+def unseen_messages(fields: list[str], output: Output) -> Iterator[tuple[str, str]]:
+    sample = output.columns.batch.originals(np.arange(min(len(output.columns.batch), 20))).tolist()
+    names = {name for message in sample for name in field_names(message)}
+    for field in fields:
+        leaves = {name.rpartition(".")[2]: name for name in names - {field}}
+        hint = (
+            f" Did you mean {leaves[field]}?"
+            if field in leaves
+            else nearest(field, names - set(output.formula.schema.fields))
+        )
+        yield field, f"No record has had a usable value for {field}, so nothing can be learned.{hint}"
+
+
+class Notices:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
+        self.held: Counter[str] = Counter()
+        self.latest: dict[str, str] = {}
+        self.quiet_until: dict[str, float] = {}
+
+    def note(self, what: str, example: str, count: int = 1) -> None:
+        """The first of its kind is logged at once, and later ones are counted."""
+        self.held[what] += count
+        self.latest[what] = example
+        self.flush()
+
+    def flush(self, *, everything: bool = False) -> None:
+        for what in [what for what in self.held if everything or self.clock() >= self.quiet_until.get(what, 0)]:
+            count = self.held.pop(what)
+            log.warning(
+                "%s%s: %s",
+                what,
+                f" ({count:,} times; the latest)" if count > 1 else "",
+                self.latest[what],
+                extra={"count": count},
+            )
+            self.quiet_until[what] = self.clock() + _SUMMARY_SECONDS
+
+    def output(self, partition: int | None, output: Output) -> None:
+        place = "" if partition is None else f"partition {partition}, "
+        for rejects in output.rejects:
+            for code in np.unique(rejects.reasons).tolist():
+                rows = np.flatnonzero(rejects.reasons == code)
+                example = f"{place}offset {rejects.offsets[rows[-1]]}: {rejects.problem(rows[-1]).detail}"
+                self.note(f"Rejected as {REASONS[code]}", example, len(rows))
+        for key, offset in output.drifts:
+            whose = f" for key {key.decode()}" if key else ""
+            self.note("Drift", f"the errors rose{whose} before {place}offset {offset}")

@@ -1,0 +1,1 @@
+"""Records in and results out: files and Kafka."""

@@ -1,0 +1,1 @@
+"""CSV, JSON Lines and Parquet, read as streams of batches."""

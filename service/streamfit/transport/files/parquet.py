@@ -1,0 +1,31 @@
+"""Parquet through Arrow's reader."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from streamfit.codec.cells import Batch, Envelope
+from streamfit.codec.schema import Schema
+from streamfit.codec.tables import Table
+from streamfit.errors import StreamfitError
+from streamfit.transport.files.header import match_names
+
+_BATCH_CELLS = 1 << 19
+
+
+def read_parquet(file: IO[bytes], name: str, schema: Schema | None, offset: int) -> Iterator[Batch]:
+    try:
+        reader = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+        for batch in reader.iter_batches(max(256, _BATCH_CELLS // len(reader.schema)), use_threads=False):
+            table = pa.Table.from_batches([batch])
+            while schema and any(pa.types.is_struct(kind) for kind in table.schema.types):
+                table = table.flatten()  # a formula reaches a.b by that name
+            names = match_names(table.column_names, schema, name)
+            columns = {name: column.chunk(0) for name, column in zip(names, table.columns, strict=True)}
+            yield Table(columns, Envelope(offset + np.arange(len(batch))), True)
+            offset += len(batch)
+    except pa.ArrowException as error:
+        raise StreamfitError(f"{name} cannot be read as Parquet: {error}") from None

@@ -1,0 +1,117 @@
+"""Files by name, pattern or standard input, as one stream of batches."""
+
+import contextlib
+import glob
+import gzip
+import io
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from streamfit.codec.cells import Batch, Envelope
+from streamfit.codec.messages import Messages
+from streamfit.codec.schema import Schema
+from streamfit.errors import StreamfitError
+from streamfit.limits import MESSAGE_BYTES
+from streamfit.texts import Texts, read_only
+from streamfit.transport.files.options import FileOptions
+
+_BLOCK_BYTES = 2 << 20
+
+
+def _natural_order(path: str) -> list[int | str]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path))]
+
+
+def _json_lines(stream: io.BufferedReader, offset: int) -> Iterator[Batch]:
+    """Lines go to the codec as they are. Blank ones are not records."""
+    rest = b""
+    while (block := stream.read1(_BLOCK_BYTES)) or rest:
+        data = read_only(rest + (block or b"\n"))
+        end = np.flatnonzero(data == ord("\n"))
+        start = np.concatenate([[0], end + 1])
+        # Of an endless line, keep only enough to have it rejected as too large.
+        rest = data[start[-1] :][: MESSAGE_BYTES + 1].tobytes()
+        lines = Texts(data, start[:-1], end)
+        doubtful = np.flatnonzero(data[lines.start] != ord("{"))
+        blank = [row for row in doubtful.tolist() if not lines.item(row).strip(b" \t\r\xef\xbb\xbf")]
+        lines = lines[np.delete(np.arange(len(lines)), blank)]
+        if len(lines):
+            yield Messages(lines, Envelope(offset + np.arange(len(lines))))
+            offset += len(lines)
+
+
+class Source:
+    def __init__(self, pattern: str, options: FileOptions) -> None:
+        self.options, self.name = options, "standard input" if pattern == "-" else pattern
+        self.paths = (
+            [pattern] if pattern == "-" or os.path.exists(pattern) else sorted(glob.glob(pattern), key=_natural_order)
+        )
+        if not self.paths:
+            raise StreamfitError(f"{pattern}: no such file.")
+        self.size = sum(map(os.path.getsize, self.paths)) if all(map(os.path.isfile, self.paths)) else None
+        self.position = 0  # in bytes, of a source whose size is known
+
+    def batches(self, schema: Schema | None = None) -> Iterator[Batch]:
+        """Offsets run on from file to file. With a schema, columns are matched to its fields."""
+        offset = 0
+        for path in self.paths:
+            name, before = self.name if path == "-" else path, self.position
+            try:
+                with contextlib.ExitStack() as stack:
+                    raw = stack.enter_context(
+                        open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")
+                    )
+                    for batch in self._read(raw, name, schema, offset, stack):
+                        offset += len(batch)
+                        self.position = max(self.position, before + raw.tell()) if self.size else 0
+                        yield batch
+            except UnicodeError:
+                raise StreamfitError(
+                    f"{name} is not {self.options.encoding} text. Name its encoding with --encoding: "
+                    "cp1252 for most files from Windows, utf-16 for Excel's Unicode text."
+                ) from None
+            except (OSError, EOFError, zlib.error) as error:
+                raise StreamfitError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+
+    def _read(
+        self, stream: io.BufferedReader, name: str, schema: Schema | None, offset: int, stack: contextlib.ExitStack
+    ) -> Iterator[Batch]:
+        # Arrow is imported only for the formats that need it.
+        plain = stream.seekable()
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream, plain = io.BufferedReader(gzip.GzipFile(fileobj=stream)), False  # type: ignore[arg-type]
+        if stream.peek(4).startswith(b"PAR1"):
+            from streamfit.transport.files.parquet import read_parquet
+
+            file: IO[bytes] = stream
+            if not plain:  # its index is at the end
+                shutil.copyfileobj(stream, file := stack.enter_context(tempfile.TemporaryFile()))
+            return read_parquet(file, name, schema, offset)
+        if stream.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise StreamfitError(f"{name} is a workbook or a zip archive. Save it as CSV, or unpack it.")
+        if self.options.encoding.lower().replace("_", "-") not in ("utf-8", "utf8", "utf-8-sig"):
+            import pyarrow as pa
+
+            stream = io.BufferedReader(
+                pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.options.encoding, "utf-8")
+            )
+        start = stream.peek(64).lstrip(b" \t\r\n\xef\xbb\xbf")
+        if b"\0" in start[:8]:
+            raise UnicodeError
+        if re.match(rb"\[\s*\{|\{\s*\n", start) and not re.search(r"\.(jsonl|ndjson)", name):
+            raise StreamfitError(
+                f"{name} is a JSON document, not JSON Lines. Write one object a line: jq -c '.[]' does."
+            )
+        if start.startswith(b"{") or re.search(r"\.(jsonl?|ndjson)(\.gz)?$", name, re.IGNORECASE):
+            return _json_lines(stream, offset)
+        from streamfit.transport.files.delimited import read_csv
+
+        return read_csv(stream, name, schema, offset, self.options)

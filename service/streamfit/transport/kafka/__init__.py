@@ -1,0 +1,1 @@
+"""The Kafka service: a worker, its transactions, and the state that it restores."""

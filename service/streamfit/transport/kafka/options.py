@@ -1,0 +1,136 @@
+"""How to reach the cluster, and what the service's topics are called."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from streamfit.errors import UsageError
+from streamfit.secrets import secret
+from streamfit.settings import flag_of, seconds, setting
+
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+# Exactly-once rests on these, or they would put a secret on the command line.
+_RESERVED = re.compile(
+    r"acks|auto_offset_reset|enable_auto_commit|enable_idempotence|group_id|group_instance_id|isolation_level"
+    r"|partition_assignment_strategy|transactional_id|retries|check_crcs|.*password|.*serializer"
+)
+
+
+def check_name(flag: str, name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,230}", name, re.ASCII):
+        raise UsageError(f"{flag}: {name!r} cannot name a topic. Use letters, digits, dots, dashes and underscores.")
+    return name
+
+
+@dataclass(frozen=True)
+class Connection:
+    brokers: str = setting("127.0.0.1:9092", "HOST:PORT", "Bootstrap brokers, separated by commas.")
+    security_protocol: str | None = setting(None, "", "By default, what the other settings imply.", choices=_PROTOCOLS)
+    tls_ca: str | None = setting(None, "FILE", "Certificates to trust, in PEM.")
+    tls_cert: str | None = setting(None, "FILE", "This client's certificate, for mutual TLS.")
+    tls_key: str | None = setting(None, "FILE", "Its private key.")
+    tls_key_password_file: str | None = setting(None, "FILE", "Or set STREAMFIT_TLS_KEY_PASSWORD.")
+    sasl_mechanism: str | None = setting(None, "", "Log in with SASL.", choices=_MECHANISMS)
+    sasl_username: str | None = setting(None, "NAME", "The SASL user.")
+    sasl_password_file: str | None = setting(None, "FILE", "Or set STREAMFIT_SASL_PASSWORD.")
+    client: tuple[str, ...] = setting((), "KEY=VALUE", "Any other kafka-python setting. Repeatable.")
+
+    def __post_init__(self) -> None:
+        for address in self.brokers.split(","):
+            match = re.fullmatch(r"(\[[\w:.%]+\]|[\w.-]+)(?::(\d{1,5}))?", address.strip())
+            if not match or int(match[2] or 0) > 65535:
+                raise UsageError("--brokers: expected HOST:PORT, or several separated by commas.")
+
+    @property
+    def protocol(self) -> str:
+        # A password is sent in the clear only when the user says so.
+        implied = "SASL_SSL" if self.sasl_mechanism else "SSL" if self.tls_ca or self.tls_cert else "PLAINTEXT"
+        return self.security_protocol or implied
+
+    def config(self) -> dict[str, Any]:
+        """For kafka-python. It holds the secrets, so it is never logged."""
+        config: dict[str, Any] = {
+            "bootstrap_servers": [address.strip() for address in self.brokers.split(",")],
+            "security_protocol": self.protocol,
+            "ssl_cafile": self.tls_ca,
+            "ssl_certfile": self.tls_cert,
+            "ssl_keyfile": self.tls_key,
+            "ssl_password": secret("TLS_KEY_PASSWORD", self.tls_key_password_file),
+            "sasl_mechanism": self.sasl_mechanism,
+            "sasl_plain_username": self.sasl_username,
+            "sasl_plain_password": secret("SASL_PASSWORD", self.sasl_password_file),
+        }
+        for pair in self.client:
+            key, equals, value = pair.partition("=")
+            key = key.replace(".", "_")
+            if not equals:
+                raise UsageError("--client: expected KEY=VALUE, such as request_timeout_ms=60000.")
+            if _RESERVED.fullmatch(key):
+                raise UsageError(f"--client: {key} cannot be set this way. See docs/settings.md.")
+            config[key] = json.loads(value) if re.fullmatch(r"true|false|null|0|[1-9]\d*", value) else value
+        login = config["sasl_mechanism"], self.sasl_username, config["sasl_plain_password"]
+        if self.protocol.startswith("SASL") and login[0] in (None, *_MECHANISMS) and not all(login):
+            raise UsageError(
+                "SASL needs --sasl-mechanism, --sasl-username, and --sasl-password-file or STREAMFIT_SASL_PASSWORD."
+            )
+        return config
+
+
+@dataclass(frozen=True)
+class Topics:
+    name: str | None = setting(
+        None, "NAME", "Names the service, its group and its topics. By default, the input topic."
+    )
+    input: str | None = setting(None, "TOPIC", "The topic to read.")
+    labels: str | None = setting(None, "TOPIC", "A topic of late labels, partitioned like the input.")
+    predictions_topic: str | None = setting(None, "TOPIC", "By default, NAME.predictions.")
+    rejects_topic: str | None = setting(None, "TOPIC", "By default, NAME.rejects.")
+    models_topic: str | None = setting(None, "TOPIC", "By default, NAME.models.")
+    state_topic: str | None = setting(None, "TOPIC", "By default, NAME.state.")
+    control_topic: str | None = setting(None, "TOPIC", "By default, NAME.control.")
+    checkpoints_topic: str | None = setting(None, "TOPIC", "By default, NAME.checkpoints.")
+
+    def __post_init__(self) -> None:
+        if not (self.name or self.input):
+            raise UsageError("Name the service with --name, or its input topic with --input.")
+        for field, value in vars(self).items():
+            if value is not None:
+                check_name(flag_of(field), value)
+        names = [*self.sources, *self.own.values()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"The topic {repeated[0]} is named for two purposes. Each needs its own.")
+
+    @property
+    def service(self) -> str:
+        return self.name or self.input or ""
+
+    @property
+    def sources(self) -> list[str]:
+        return [topic for topic in (self.input, self.labels) if topic]
+
+    @property
+    def own(self) -> dict[str, str]:
+        roles = "predictions", "rejects", "models", "state", "control", "checkpoints"
+        return {role: getattr(self, f"{role}_topic") or f"{self.service}.{role}" for role in roles}
+
+
+@dataclass(frozen=True)
+class Running:
+    start: str = setting("earliest", "", "Where a new service begins to read.", choices=("earliest", "latest"))
+    init: str | None = setting(None, "FILE", "A saved model for a new service to begin from.")
+    checkpoint_every: str = setting("1h", "DURATION", "How often to keep a checkpoint for rollback.")
+    checkpoint_keep: str = setting("7d", "DURATION", "For how long.")
+
+    def __post_init__(self) -> None:
+        if not 0 < self.checkpoint_every_ms <= self.checkpoint_keep_ms:
+            raise UsageError("--checkpoint-every must be more than 0, and no longer than --checkpoint-keep.")
+
+    @property
+    def checkpoint_every_ms(self) -> int:
+        return int(1000 * seconds("checkpoint_every", self.checkpoint_every))
+
+    @property
+    def checkpoint_keep_ms(self) -> int:
+        return int(1000 * seconds("checkpoint_keep", self.checkpoint_keep))

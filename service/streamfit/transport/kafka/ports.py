@@ -1,0 +1,77 @@
+"""What the worker needs of Kafka. `client.py` provides it with kafka-python, and the tests' simulation without."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple, Protocol
+
+from streamfit.codec.messages import Messages
+from streamfit.texts import Texts
+
+Place = tuple[str, int]  # a topic and a partition
+
+
+class Interrupted(Exception):  # noqa: N818
+    """Something is in doubt. There is one recovery: drop the transaction and the tasks, and restore from Kafka."""
+
+
+class Reassigned(Interrupted):
+    """The group has rebalanced."""
+
+
+class OutOfRange(Interrupted):
+    """Records were deleted before they were read."""
+
+
+class Fetched(NamedTuple):
+    place: Place
+    messages: Messages
+    next_offset: int  # past any markers and aborted records
+    end: int  # the last stable offset
+
+
+class Membership(NamedTuple):
+    partitions: list[int]
+    token: Any  # proves the generation when offsets are committed
+
+
+class Reader(Protocol):
+    """Reads committed records."""
+
+    def start(self, offsets: dict[Place, int]) -> None: ...
+
+    def poll(self, seconds: float) -> Iterator[Fetched]: ...
+
+    def close(self) -> None: ...
+
+
+class Member(Reader, Protocol):
+    """A reader in the consumer group. Its partitions stay paused until `start`; `poll` raises on a rebalance."""
+
+    def join(self, seconds: float) -> Membership | None: ...
+
+    def pause(self, place: Place, paused: bool) -> None: ...
+
+
+class Writer(Protocol):
+    def limit(self, topic: str) -> int:
+        """The most bytes in one record."""
+
+    def send(self, place: Place, keys: Texts, values: Texts, headers: Texts | None = None) -> None: ...
+
+    def commit(self, offsets: dict[Place, int], membership: Membership | None) -> None: ...
+
+    def close(self) -> None:
+        """Aborts what is not committed."""
+
+
+class Cluster(Protocol):
+    def partitions(self, topic: str) -> int: ...
+
+    def offsets(self, places: Iterable[Place], which: Literal["first", "stable", "last"] | int) -> dict[Place, int]:
+        """`last` counts open transactions too. A number asks for the first offset from that time, or -1."""
+
+    def reader(self) -> Reader: ...
+
+    def member(self, group: str, topics: list[str]) -> Member: ...
+
+    def writer(self, transactional_ids: list[str]) -> Writer:
+        """A writer with the first id, after aborting any transaction that is open under any of them."""

@@ -1,0 +1,90 @@
+"""Questions to the cluster that change nothing, for `streamfit check`."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+from kafka import errors
+
+from streamfit.codec.messages import Messages
+from streamfit.errors import StreamfitError
+from streamfit.transport.kafka.client import KafkaCluster
+from streamfit.transport.kafka.faults import translated
+from streamfit.transport.kafka.options import Running, Topics
+from streamfit.transport.kafka.reading import read_until
+from streamfit.transport.kafka.topics import input_partitions, missing_topics, topic_faults
+
+OK, NOTE, FAIL = "ok", "note", "FAIL"
+Finding = tuple[str, str]
+_SAMPLE = 2000
+
+
+def check_topics(cluster: KafkaCluster, topics: Topics, running: Running) -> Iterator[Finding]:
+    yield OK, f"Partitions in {' and in '.join(topics.sources)}: {input_partitions(cluster, topics)}."
+    missing = missing_topics(cluster, topics, running)
+    for role, topic in topics.own.items():
+        if topic not in missing:
+            yield from [(FAIL, fault) for fault in topic_faults(cluster, role, topic)] or [
+                (OK, f"{topic} is fit for use.")
+            ]
+    if missing:
+        cluster.create(missing, pretend=True)
+        yield OK, f"Can create {', '.join(missing)}."
+
+
+def check_rights(cluster: KafkaCluster, topics: Topics) -> Iterator[Finding]:
+    needed = {topic: {"READ"} for topic in topics.sources}
+    needed |= {topics.own[role]: {"WRITE"} for role in ("predictions", "rejects", "models")}
+    needed |= {topics.own[role]: {"READ", "WRITE"} for role in ("state", "checkpoints")} | {
+        topics.own["control"]: {"READ"}
+    }
+    lacking = []
+    for topic, rights in needed.items():
+        try:
+            granted = (cluster.describe(topic) or {}).get("authorized_operations")
+        except StreamfitError:
+            granted = []
+        if granted is not None:
+            lacking += [f"{right} on the topic {topic}" for right in sorted(rights - set(granted))]
+    with translated():
+        group = (
+            cluster.admin.describe_groups([topics.service])
+            if _may(cluster, "describe_groups", topics.service)
+            else None
+        )
+    found = group and group[topics.service]
+    if (
+        not found
+        or "Authorization" in (found["error"] or "")
+        or "READ" not in (found["authorized_operations"] or ["READ"])
+    ):
+        lacking.append(f"READ on the group {topics.service}")
+    if not _may(cluster, "describe_transactions", f"{topics.service}-0"):
+        lacking.append(f"WRITE on transactional ids that begin with {topics.service}-")
+    yield from [(FAIL, f"Lacks {right}.") for right in lacking] or [
+        (OK, "Has the rights that Kafka can confirm without a write.")
+    ]
+
+
+def _may(cluster: KafkaCluster, request: str, name: str) -> bool:
+    with translated():
+        try:
+            getattr(cluster.admin, request)([name])
+        except (errors.GroupAuthorizationFailedError, errors.TransactionalIdAuthorizationFailedError):
+            return False
+        except errors.BrokerResponseError:
+            pass  # it does not exist yet, which the broker tells only those who may know
+    return True
+
+
+def sample(cluster: KafkaCluster, topics: Topics) -> Iterator[Messages]:
+    """The latest messages of each partition of the input, and then of the labels."""
+    for is_label, topic in enumerate(topics.sources):
+        places = [(topic, partition) for partition in range(cluster.partitions(topic))]
+        firsts, ends = cluster.offsets(places, "first"), cluster.offsets(places, "stable")
+        starts = {place: max(firsts[place], ends[place] - _SAMPLE // len(places) - 10) for place in places}
+        with contextlib.closing(cluster.reader()) as reader:
+            for fetched in filter(None, read_until(reader, starts, ends)):
+                if len(messages := fetched.messages):
+                    flags = np.full(len(messages), is_label, np.uint8)
+                    yield Messages(messages.values, messages.envelope._replace(is_label=flags))

@@ -1,0 +1,98 @@
+"""Predictions, rejects and model reports into their topics."""
+
+import time
+
+import numpy as np
+import orjson
+
+from streamfit.codec.objects import numbers_as_json
+from streamfit.codec.records import encode_headers
+from streamfit.engine.models import SHARED
+from streamfit.engine.node import Node
+from streamfit.engine.output import REASON_NAMES, Output, Rejects
+from streamfit.engine.report import Report
+from streamfit.limits import KAFKA_KEY_BYTES
+from streamfit.texts import Texts
+from streamfit.transport.kafka.options import Topics
+from streamfit.transport.kafka.ports import Cluster, Place, Writer
+
+
+def _shortened(texts: Texts, most: object) -> Texts:
+    return Texts(texts.data, texts.start, texts.start + np.minimum(texts.sizes, most))  # type: ignore[call-overload]
+
+
+class Publisher:
+    def __init__(self, cluster: Cluster, topics: Topics, writer: Writer) -> None:
+        self.topics, self.writer = topics, writer
+        self.counts = {role: cluster.partitions(topics.own[role]) for role in ("predictions", "rejects", "models")}
+        self.sources = Texts.of([topic.encode() for topic in topics.sources])
+        self.due: list[tuple[int, int]] = []  # (partition, slot) of keyed models, in this round of reports
+
+    def _place(self, role: str, partition: int) -> Place:
+        return self.topics.own[role], partition % self.counts[role]
+
+    def output(self, partition: int, output: Output) -> None:
+        if len(output.answered):
+            predictions = output.predictions(self.topics.service, partition)
+            self.writer.send(self._place("predictions", partition), output.kafka_keys, predictions)
+        for rejects in output.rejects:
+            self._rejects(partition, rejects)
+
+    def _rejects(self, partition: int, rejects: Rejects) -> None:
+        place, count = self._place("rejects", partition), len(rejects.offsets)
+        headers = encode_headers(
+            {
+                "reason": REASON_NAMES[rejects.reasons],
+                "detail": rejects.details,
+                # Labels may have waited since a run that had a label topic.
+                "topic": self.sources[rejects.from_label_topic * (len(self.sources) - 1)],
+                "partition": Texts.repeated(b"%d" % partition, count),
+                "offset": numbers_as_json(rejects.offsets),
+                "size": numbers_as_json(rejects.records.sizes),
+            }
+        )
+        # A message near the topic's limit cannot fit beside its headers; `size` shows that it was cut.
+        keys = _shortened(rejects.keys, KAFKA_KEY_BYTES)
+        records = _shortened(rejects.records, self.writer.limit(place[0]) - keys.sizes - headers.sizes)
+        self.writer.send(place, keys, records, headers)
+
+    def _report(self, partition: int, key: bytes, report: Report) -> None:
+        place = self._place("models", partition)
+        value = orjson.dumps({"model": self.topics.service, **report})
+        if len(value) + len(key) > self.writer.limit(place[0]):
+            value = orjson.dumps(
+                {"model": self.topics.service, **report, "coefficients": None, "dependent_terms": None}
+            )
+        self.writer.send(place, Texts.of([key]), Texts.of([value]))
+
+    def withdraw(self, node: Node) -> None:
+        """Delete the reports of keys that have expired or been reset."""
+        for partition, task in node.tasks.items():
+            keys, task.models.dropped = [key for key in task.models.dropped if key not in task.models.slots], []
+            self.writer.send(self._place("models", partition), Texts.of(keys), Texts.absent(len(keys)))
+
+    def reports(self, node: Node, seconds: float) -> bool:
+        """Publish reports of changed models for about this long. Returns whether there were any.
+
+        Each model has one writer: the task of its key, or without keys the task of partition 0.
+        """
+        whole = node.whole
+        if not node.settings.key:
+            changed = 0 in node.tasks and any(task.models.unreported[0] for task in whole.tasks.values())
+            if changed:
+                self._report(0, self.topics.service.encode(), whole.totals() | whole.model_report(SHARED))
+                for task in whole.tasks.values():
+                    task.models.unreported[0] = False
+            return changed
+        if not self.due:
+            for partition, task in node.tasks.items():
+                self.due += [(partition, slot) for slot in np.flatnonzero(task.models.unreported).tolist() if slot]
+        deadline, published = time.monotonic() + seconds, False
+        while self.due and time.monotonic() < deadline:
+            partition, slot = self.due.pop()
+            models = node.tasks[partition].models
+            models.unreported[slot] = False
+            if key := models.keys[slot]:
+                self._report(partition, key, whole.model_report(key))
+                published = True
+        return published

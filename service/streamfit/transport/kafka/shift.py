@@ -1,0 +1,269 @@
+"""A worker's hold on some partitions, from restoring them until anything goes wrong.
+
+One transaction carries predictions, rejects, changed state and input offsets. Nothing is repaired in place: after an
+interruption the whole shift is thrown away, and the next one restores what was committed.
+"""
+
+import bisect
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from streamfit.engine.commands import Command
+from streamfit.engine.node import Node
+from streamfit.engine.observer import Observer
+from streamfit.engine.snapshot import Snapshot
+from streamfit.errors import StreamfitError
+from streamfit.settings import ModelSettings
+from streamfit.transport.kafka import feed
+from streamfit.transport.kafka.checkpoints import Checkpoints
+from streamfit.transport.kafka.feed import Lane
+from streamfit.transport.kafka.options import Running, Topics
+from streamfit.transport.kafka.origin import Origin
+from streamfit.transport.kafka.ports import Cluster, Fetched, Member, Membership
+from streamfit.transport.kafka.publisher import Publisher
+from streamfit.transport.kafka.reading import read_until
+from streamfit.transport.kafka.state import StateLog
+
+log = logging.getLogger(__name__)
+_COMMIT_SECONDS, _BACKLOG_COMMIT_SECONDS = 0.1, 2.0
+_BACKLOG = 10_000  # records
+_IDLE_SECONDS, _GATHER_SECONDS = 0.25, 0.01
+
+
+@dataclass(frozen=True)
+class Service:
+    cluster: Cluster
+    topics: Topics
+    settings: ModelSettings
+    running: Running
+    origin: Origin
+    observer: Observer
+    clock: Callable[[], float] = time.monotonic
+    wall_clock: Callable[[], float] = time.time
+    sleep: Callable[[float], None] = time.sleep
+
+
+class Pace:
+    """Lets a chore run at an interval, or more rarely if it would take over a tenth of the time."""
+
+    def __init__(self, clock: Callable[[], float], interval: float) -> None:
+        self.clock, self.interval, self.next = clock, interval, clock()
+
+    def run(self, chore: Callable[[], object]) -> None:
+        if (start := self.clock()) >= self.next:
+            chore()
+            self.next = start + max(self.interval, 10 * (self.clock() - start))
+
+
+class Shift:
+    def __init__(self, service: Service, member: Member, membership: Membership, stack: contextlib.ExitStack) -> None:
+        self.service, self.member, self.membership = service, member, membership
+        cluster, topics, self.partitions = service.cluster, service.topics, membership.partitions
+        self.observer, self.control = service.observer, (topics.own["control"], 0)
+        self.node = Node(service.settings, cluster.partitions(topics.sources[0]), service.origin.history)
+        # An id for each partition, so that every transaction of a dead worker is aborted by one of its successors.
+        ids = [f"{topics.service}-{partition}" for partition in self.partitions]
+        self.writer = stack.enter_context(contextlib.closing(cluster.writer(ids)))
+        self.follower = stack.enter_context(contextlib.closing(cluster.reader()))
+        self.publisher = Publisher(cluster, topics, self.writer)
+        self.checkpoints = Checkpoints(cluster, topics.own["checkpoints"])
+        self.state = StateLog(topics.own["state"], service.origin, self._blank)
+        self.lanes: dict[int, list[Lane]] = {}
+        self.commands: list[tuple[int, Command | None]] = []
+        self.changed: set[int] = set()
+        self.commit_after = 0.0  # no sooner than this
+        self.changed_at = 0.0
+        self.following, self.sharing = Pace(service.clock, _IDLE_SECONDS), Pace(service.clock, 1)
+        self.report_at = 0.0
+
+    def _blank(self, partition: int) -> Snapshot | None:
+        if partition in self.partitions:
+            return self.node.blank(partition)
+        return None if self.service.settings.key else Snapshot(partition)
+
+    def restore(self) -> Iterator[None]:
+        """Yields between polls. Reads to the high watermark, so an undecided transaction is waited for."""
+        cluster, node = self.service.cluster, self.node
+        peers = [] if self.service.settings.key else sorted(set(range(node.partitions)) - set(self.partitions))
+        places = [self.control, *{self.state.place(partition) for partition in self.partitions + peers}]
+        positions, ends = cluster.offsets(places, "first"), cluster.offsets(places, "last")
+        for fetched in read_until(self.follower, dict(positions), ends):
+            if fetched:
+                self._follow(fetched)
+                positions[fetched.place] = fetched.next_offset
+            else:
+                list(self.member.poll(0))  # to notice a rebalance
+                yield
+        for partition in self.partitions:
+            node.adopt(self.state.whole_snapshot(partition))
+            self.state.snapshots[partition] = None
+            node.progress[partition].command = max(node.progress[partition].command, self.service.origin.first_command)
+        self.follower.start({place: positions[place] for place in (self.control, *map(self.state.place, peers))})
+        self.observer.serving(node)
+        self._seek()
+        self._share()
+        self._obey()
+
+    def _seek(self) -> None:
+        """Go on from the snapshots' offsets. The group's offsets are committed too, but only for others to see."""
+        cluster, sources = self.service.cluster, self.service.topics.sources
+        places = [(topic, partition) for partition in self.partitions for topic in sources]
+        firsts, ends, lasts = (cluster.offsets(places, which) for which in ("first", "stable", "last"))  # type: ignore[arg-type]
+        starts = {}
+        for place in places:
+            topic, partition = place
+            chosen = self.service.origin.starts.get(topic, [])[partition : partition + 1] or [firsts[place]]
+            saved = self.node.progress[partition].offsets.get(topic, chosen[0])
+            if saved > lasts[place]:
+                raise StreamfitError(
+                    f"Partition {partition} of {topic} ends at offset {lasts[place]}, but {saved} records were read from it. "
+                    "If the topic was made anew, carry the model to a new --name with `inspect --save` and `run --init`."
+                )
+            if (gap := firsts[place] - saved) > 0:
+                log.warning("%s records of %s, partition %d, were deleted before they were read.", f"{gap:,}", *place)
+                self.node.tasks[partition].tally["skipped"] += gap
+                self._note_change(partition)
+            starts[place] = max(saved, firsts[place])
+            self.lanes.setdefault(partition, []).append(Lane(starts[place], ends[place]))
+        self.member.start(starts)
+
+    @property
+    def lag(self) -> int:
+        return sum(max(lane.end - lane.offset, 0) for lanes in self.lanes.values() for lane in lanes)
+
+    def turn(self) -> None:
+        """One poll and all that follows from it."""
+        service, started = self.service, self.service.clock()
+        self._take_checkpoints()
+        wait = min(max(self._commit_at() - started, 0), _IDLE_SECONDS) if self.changed else _IDLE_SECONDS
+        for fetched in self.member.poll(wait):
+            self._process(fetched)
+        self.observer.lagging(self.lag)
+        self.following.run(self._keep_up)
+        self.sharing.run(self._share)
+        if service.clock() >= self.report_at:
+            self.report(0.05 if self.lag > _BACKLOG else 0.02 if self.changed else 0.2)
+        self._commit_if_due()
+        if self.changed and not self.lag:  # let a trickle gather, since each step has a fixed cost
+            service.sleep(max(min(started + _GATHER_SECONDS, self._commit_at()) - service.clock(), 0))
+
+    def _process(self, fetched: Fetched) -> None:
+        topic, partition = fetched.place
+        sources, lanes = self.service.topics.sources, self.lanes[partition]
+        lanes[sources.index(topic)].add(fetched)
+        self._note_change(partition)
+        while messages := feed.take(lanes, self.node.tasks[partition].step_rows):
+            with self.observer.lock:
+                outputs = list(self.node.step(partition, messages))
+            self._note_change(partition)
+            for output in outputs:
+                self.publisher.output(partition, output)
+                self.observer.stepped(partition, output)
+            if self.service.clock() >= self.changed_at + _BACKLOG_COMMIT_SECONDS:
+                self.commit()
+        if len(lanes) > 1:
+            for source, lane in zip(sources, lanes, strict=True):
+                self.member.pause((source, partition), lane.full)
+
+    def _follow(self, fetched: Fetched) -> None:
+        if fetched.place == self.control:
+            commands = map(Command.decode, fetched.messages.values.tolist())
+            self.commands += zip(fetched.messages.envelope.offsets.tolist(), commands, strict=True)
+        else:
+            self.state.read(fetched.messages)
+
+    def _keep_up(self) -> None:
+        """With the control topic, and with the other workers' state."""
+        deadline = self.service.clock() + _IDLE_SECONDS
+        while (fetches := list(self.follower.poll(0))) or self.commands:
+            for fetched in fetches:
+                self._follow(fetched)
+            self._obey()
+            if sum(fetched.end - fetched.next_offset for fetched in fetches) <= 0 or self.service.clock() > deadline:
+                break
+            self.service.sleep(0.002)
+
+    def _share(self) -> None:
+        with self.observer.lock:
+            while self.state.updated:
+                if snapshot := self.state.snapshots[self.state.updated.pop()]:
+                    self.node.observe(snapshot)
+                    self.observer.shared()
+            self.node.share()
+
+    def _obey(self) -> None:
+        commands, self.commands = self.commands, []
+        for number, command in commands:
+            if not (partitions := [p for p in self.partitions if self.node.progress[p].command <= number]):
+                continue
+            self.commit()  # a rollback may name a checkpoint that is only in the open transaction
+            for partition in partitions:
+                self.node.progress[partition].command = number + 1
+                if command:
+                    self._carry_out(partition, command, number)
+                self._note_change(partition)
+            self._share()
+            self.commit()
+            self.observer.obeyed(command)
+
+    def _carry_out(self, partition: int, command: Command, number: int) -> None:
+        checkpoint = None
+        if at := command.checkpoints.get(str(partition)):
+            if not (checkpoint := self.checkpoints.read(partition, at)):
+                log.error("Partition %d cannot roll back: its checkpoint is no longer in the topic.", partition)
+        if command.replaces_models:
+            self._checkpoint(partition, command.at)
+        with self.observer.lock:
+            self.node.obey(partition, command, number, checkpoint, self.lanes[partition][0].offset)
+
+    def _checkpoint(self, partition: int, at: int) -> None:
+        times = self.node.progress[partition].checkpoints
+        if at not in times:
+            self.checkpoints.write(self.writer, partition, at, self.node.tasks[partition].models)
+            bisect.insort(times, at)
+            times[:] = [kept for kept in times if kept >= at - self.service.running.checkpoint_keep_ms]
+            self._note_change(partition)
+
+    def _take_checkpoints(self) -> None:
+        now, every = int(1000 * self.service.wall_clock()), self.service.running.checkpoint_every_ms
+        for partition, progress in self.node.progress.items():
+            if not progress.checkpoints or progress.checkpoints[-1] // every < now // every:
+                self._checkpoint(partition, now)
+
+    def report(self, seconds: float) -> None:
+        started = self.service.clock()
+        with self.observer.lock:
+            if self.publisher.reports(self.node, seconds):
+                self._note_change(self.partitions[0])
+        self.report_at = started + max(1 if self.lag > _BACKLOG else 0.5, 2 * (self.service.clock() - started))
+
+    def _note_change(self, partition: int) -> None:
+        if not self.changed:
+            self.changed_at = self.service.clock()
+        self.changed.add(partition)
+
+    def _commit_at(self) -> float:
+        return self.changed_at + _BACKLOG_COMMIT_SECONDS if self.lag > _BACKLOG else self.commit_after
+
+    def _commit_if_due(self) -> None:
+        if self.service.clock() >= self._commit_at():
+            self.commit()
+
+    def commit(self) -> None:
+        if not self.changed:
+            return
+        started, offsets = self.service.clock(), {}
+        self.publisher.withdraw(self.node)
+        for partition in sorted(self.changed):
+            for topic, lane in zip(self.service.topics.sources, self.lanes[partition], strict=True):
+                self.node.progress[partition].offsets[topic] = offsets[topic, partition] = lane.offset
+            with self.observer.lock:
+                changes = self.node.changes(partition)
+            self.state.write(self.writer, partition, changes)
+        self.writer.commit(offsets, self.membership)
+        self.changed, took = set(), self.service.clock() - started
+        self.commit_after = started + min(max(_COMMIT_SECONDS, 3 * took), _BACKLOG_COMMIT_SECONDS)
+        self.observer.committed(took)

@@ -1,0 +1,97 @@
+"""The state topic: each task's entries, under keys that begin with its partition."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import orjson
+
+from streamfit.codec.messages import Messages
+from streamfit.engine.snapshot import DamagedStateError, Entries, Progress, Snapshot
+from streamfit.engine.whole import Whole
+from streamfit.errors import StreamfitError
+from streamfit.features.formula import Formula
+from streamfit.settings import ModelSettings
+from streamfit.transport.kafka.entries import EntryLog
+from streamfit.transport.kafka.options import Topics
+from streamfit.transport.kafka.origin import Origin, read_origin
+from streamfit.transport.kafka.ports import Cluster, Place, Writer
+from streamfit.transport.kafka.reading import read_until
+
+
+class StateLog:
+    def __init__(self, topic: str, origin: Origin, blank: Callable[[int], Snapshot | None]) -> None:
+        """`blank` gives the snapshot to gather a partition's entries into, or None to pass them over."""
+        self.topic, self.origin, self.blank = topic, origin, blank
+        self.entries = EntryLog()
+        self.snapshots: dict[int, Snapshot | None] = {}
+        self.updated: set[int] = set()
+
+    def place(self, partition: int) -> Place:
+        return self.topic, partition % self.origin.state_partitions
+
+    def snapshot(self, partition: int) -> Snapshot | None:
+        if partition not in self.snapshots:
+            self.snapshots[partition] = self.blank(partition)
+        return self.snapshots[partition]
+
+    def read(self, messages: Messages) -> None:
+        for key, value in self.entries.read(messages):
+            partition, _, name = key.partition("/")
+            if partition.isdecimal() and (snapshot := self.snapshot(int(partition))):
+                snapshot.apply(name, value)
+                if name == "head":
+                    self.updated.add(int(partition))
+
+    def whole_snapshot(self, partition: int) -> Snapshot:
+        """Once the log is read to its end, and nobody else is writing this partition."""
+        snapshot = self.snapshot(partition) or Snapshot(partition)
+        for key in self.entries.damaged:
+            if key.startswith(f"{partition}/"):
+                raise DamagedStateError(partition, f"the entry {key} is incomplete or fails its checksum")
+        if snapshot.staged:
+            raise DamagedStateError(partition, "its last commit has no head")
+        return snapshot
+
+    def write(self, writer: Writer, partition: int, entries: Entries) -> None:
+        self.entries.write(
+            writer, self.place(partition), {f"{partition}/{name}": value for name, value in entries.items()}
+        )
+
+
+class Viewer:
+    """The committed state of a service, for commands that only look."""
+
+    def __init__(self, cluster: Cluster, topics: Topics) -> None:
+        state = topics.own["state"]
+        cluster.partitions(state)
+        if not (origin := read_origin(cluster, topics)):
+            raise StreamfitError(f"{state} is empty: {topics.service} has not run yet.")
+        self.cluster, self.origin, self.log = cluster, origin, StateLog(state, origin, Snapshot)
+        self.positions = cluster.offsets(map(self.log.place, range(origin.state_partitions)), "first")
+
+    def refresh(self) -> None:
+        with contextlib.closing(self.cluster.reader()) as reader:
+            ends = self.cluster.offsets(self.positions, "stable")
+            for fetched in filter(None, read_until(reader, dict(self.positions), ends)):
+                self.log.read(fetched.messages)
+                self.positions[fetched.place] = fetched.next_offset
+
+    def _snapshots(self) -> Iterator[Snapshot]:
+        for partition in range(max(self.log.snapshots, default=-1) + 1):
+            snapshot = self.log.snapshots.get(partition)
+            if f"{partition}/head" in self.log.entries.damaged:
+                self.log.whole_snapshot(partition)
+            if snapshot and snapshot.entries:
+                yield snapshot
+
+    def progress(self) -> dict[int, Progress]:
+        return {snapshot.partition: snapshot.progress() for snapshot in self._snapshots()}
+
+    def whole(self) -> Whole:
+        snapshots = list(self._snapshots())
+        settings = self.origin.settings
+        if snapshots:
+            settings = ModelSettings.from_stored(orjson.loads(snapshots[0].entries["settings"]))
+        formula = Formula(settings)
+        tasks = {snapshot.partition: snapshot.restore(settings, formula)[0] for snapshot in snapshots}
+        return Whole(settings, formula, tasks, self.origin.history)

@@ -1,0 +1,80 @@
+"""Whole batches into kafka-python's producer, with or without transactions."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from kafka import OffsetAndMetadata, TopicPartition
+
+from streamfit.codec import records
+from streamfit.errors import StreamfitError
+from streamfit.texts import Texts
+from streamfit.transport.kafka import seams
+from streamfit.transport.kafka.faults import translated
+from streamfit.transport.kafka.ports import Interrupted, Membership, Place, Reassigned
+
+_DEADLINE_SECONDS = 15
+_UNACKNOWLEDGED_BYTES = 32 << 20
+
+
+class KafkaWriter:
+    def __init__(self, producer: Any, batch_bytes: Callable[[str], int]) -> None:
+        self.producer, self.batch_bytes = producer, batch_bytes
+        self.transactional, self.in_transaction = producer.config["transactional_id"] is not None, False
+        self.unacknowledged: deque[tuple[Any, int]] = deque()
+        self.unacknowledged_bytes = 0
+        self.last_offset = -1  # of the latest batch to be acknowledged
+
+    def limit(self, topic: str) -> int:
+        return self.batch_bytes(topic) - records.HEADER_BYTES - records.RECORD_OVERHEAD
+
+    def send(self, place: Place, keys: Texts, values: Texts, headers: Texts | None = None) -> None:
+        if not len(values):
+            return
+        headers = Texts.absent(len(values)) if headers is None else headers
+        sizes, limit = keys.sizes + values.sizes + headers.sizes, self.limit(place[0])
+        if sizes.max() > limit:
+            raise StreamfitError(f"A record of {sizes.max():,} bytes is more than {place[0]} takes ({limit:,}).")
+        ends, start = np.cumsum(sizes + records.RECORD_OVERHEAD), 0
+        with translated():
+            self.producer.partitions_for(place[0])
+            if self.transactional and not self.in_transaction:
+                self.producer.begin_transaction()
+                self.in_transaction = True
+            while start < len(values):
+                stop = int(np.searchsorted(ends, ends[start] - sizes[start] + limit, "right"))
+                buffer = records.build(keys[start:stop], values[start:stop], headers[start:stop])
+                size = len(buffer)
+                self.unacknowledged.append(
+                    (seams.send_batch(self.producer, TopicPartition(*place), buffer, stop - start), size)
+                )
+                self.unacknowledged_bytes, start = self.unacknowledged_bytes + size, stop
+                self.flush(_UNACKNOWLEDGED_BYTES)
+
+    def flush(self, leave_bytes: int = 0) -> None:
+        with translated():
+            while self.unacknowledged and (
+                self.unacknowledged_bytes > leave_bytes or self.unacknowledged[0][0].is_done
+            ):
+                batch, size = self.unacknowledged.popleft()
+                self.last_offset = seams.await_batch(self.producer, batch, _DEADLINE_SECONDS)
+                self.unacknowledged_bytes -= size
+
+    def commit(self, offsets: dict[Place, int], membership: Membership | None) -> None:
+        # Every record is in the log before the generation is checked, so a later owner's restore waits for the verdict.
+        self.flush()
+        if membership and membership.token.generation_id < 0:
+            raise Reassigned("this worker is no longer in the group")
+        positions = {TopicPartition(*place): OffsetAndMetadata(offset, "", -1) for place, offset in offsets.items()}
+        with translated():
+            seams.commit(self.producer, positions, membership and membership.token, _DEADLINE_SECONDS)
+        self.in_transaction = False
+
+    def close(self) -> None:
+        if self.in_transaction:
+            # Only to spare readers a wait: whoever takes over aborts it otherwise.
+            with contextlib.suppress(Interrupted, StreamfitError), translated():
+                seams.abort(self.producer, 2)
+        seams.discard(self.producer)
