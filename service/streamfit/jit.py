@@ -5,6 +5,7 @@ kernels that call it, and is plain Python when a test calls it. Neither allocate
 which would cost more than the arithmetic, is off.
 """
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable
@@ -33,7 +34,7 @@ def _cache_folder() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"@in" in source or b"@kernel" in source or path.name in ("limits.py", "layout.py"):
+        if b"@in" in source or b"@kernel" in source or path.name in ("limits.py", "layout.py", "lanes.py"):
             digest.update(source)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(numba.config.CACHE_DIR or os.path.join(home, "streamfit", "kernels"), digest.hexdigest()[:16])
@@ -52,6 +53,12 @@ def kernel(function: Function) -> Function:
     finally:
         numba.config.CACHE_DIR = usual
     return cast(Function, compiled)
+
+
+def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """A kernel with its arguments, skipping the type lookup that costs several microseconds at each call."""
+    compiled = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+    return functools.partial(compiled, *arguments)
 
 
 def inner(function: Function) -> Function:
@@ -79,6 +86,17 @@ def _copy_bytes(_context: Any, target: Any, at: Any, source: Any, start: Any, co
     return numba.int64(target, numba.int64, source, numba.int64, numba.int64), emit
 
 
+def _load_word(_context: Any, source: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+        word = context.get_value_type(numba.int64)
+        return builder.load(builder.bitcast(first, word.as_pointer()), align=1, typ=word)
+
+    return numba.int64(source, numba.int64), emit
+
+
+# The eight bytes from `start` on, the first of them lowest. It checks no bounds.
+load_word: Callable[[Bytes, int], int] = intrinsic(_load_word)
 # a * b + c, rounded once.
 fma: Callable[[float, float, float], float] = intrinsic(_fma)
 # copy_bytes(target, at, source, start, count) returns at + count. It checks no bounds.

@@ -150,7 +150,9 @@ class ModelSettings:
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "ModelSettings":
         values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
-        return cls(**values)
+        return cls(
+            **values | {name: (values[name],) for name in ("missing", "valid") if isinstance(values.get(name), str)}
+        )
 
     def fingerprint(self) -> dict[str, Any]:
         """The settings that shape saved state."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.jit import Bytes, Ints, copy_bytes, inner, kernel
+from streamfit.jit import Bytes, Ints, copy_bytes, inner, kernel, load_word
 
 
 def read_only(buffer: Any) -> Bytes:
@@ -68,6 +68,8 @@ class Texts:
         return self.end - self.start
 
     def where(self, keep: Any) -> Texts:
+        if keep.all():
+            return self
         return Texts(self.data, np.where(keep, self.start, -1), np.where(keep, self.end, -1))
 
     def item(self, row: int) -> bytes:
@@ -93,12 +95,25 @@ def byte_at(data: Bytes, i: int) -> int:
 
 
 @inner
+def word_at(data: Bytes, i: int, end: int) -> int:
+    """Eight bytes as one number, the first of them lowest, with 0 for any at or past `end`."""
+    if i + 8 <= end:
+        return load_word(data, i)
+    if i < end and i + 8 <= len(data):
+        return load_word(data, i) & ((1 << 8 * (end - i)) - 1)
+    word = 0
+    for k in range(end - i):
+        word |= byte_at(data, i + k) << 8 * k
+    return word
+
+
+@inner
 def hash_bytes(data: Bytes, start: int, end: int, seed: int) -> int:
-    """FNV-1a, with the high bits folded into the low ones that index a table."""
-    state = seed ^ 0x4BF29CE484222325
-    for i in range(start, end):
-        state = (state ^ byte_at(data, i)) * 0x100000001B3
-    state = (state ^ (state >> 29)) * 0x2545F4914F6CDD1D
+    state = seed * 0x4BF29CE484222325 + end - start
+    for i in range(start, end, 8):
+        state = (state ^ word_at(data, i, end)) * 0x2545F4914F6CDD1D
+        state ^= (state >> 32) & 0xFFFFFFFF
+    state *= 0x61C8864680B583EB
     return (state ^ (state >> 32)) & 0x7FFFFFFFFFFFFFFF
 
 
@@ -107,9 +122,9 @@ def same_bytes(a: Bytes, a_start: int, a_end: int, b: Bytes, b_start: int, b_end
     if a_end - a_start != b_end - b_start:
         return False
     i = 0
-    while a_start + i < a_end and byte_at(a, a_start + i) == byte_at(b, b_start + i):
-        i += 1
-    return a_start + i == a_end
+    while a_start + i < a_end and word_at(a, a_start + i, a_end) == word_at(b, b_start + i, b_end):
+        i += 8
+    return a_start + i >= a_end
 
 
 @kernel

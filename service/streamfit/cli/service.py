@@ -18,7 +18,7 @@ from streamfit.transport.kafka import sending
 from streamfit.transport.kafka.client import KafkaCluster
 from streamfit.transport.kafka.options import Connection, Running, Topics, check_name
 from streamfit.transport.kafka.origin import establish
-from streamfit.transport.kafka.shift import Service
+from streamfit.transport.kafka.service import Service
 from streamfit.transport.kafka.topics import prepare_topics
 from streamfit.transport.kafka.worker import work
 

@@ -1,7 +1,9 @@
 """What commands that run a model have in common."""
 
 import contextlib
+import ctypes
 import logging
+import platform
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -30,6 +32,17 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileNotice())
+
+
+def _keep_freed_memory() -> None:
+    """Each batch allocates a few megabytes. glibc would hand them back each time, and page faults cost a fifth of the run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for parameter, value in ((trim_threshold, 64 << 20), (mmap_threshold, 24 << 20), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(parameter, value)
+
+
+_keep_freed_memory()
 
 
 def initial_models(path: str | None, settings: ModelSettings) -> Models | None:

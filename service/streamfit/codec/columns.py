@@ -125,8 +125,9 @@ def texts_of(cells: Cells, field: str, problems: Problems) -> Texts:
             nested = cells.kinds[row] == NESTED
             problems.setdefault(row, _wrong(field, Kind.TEXT, texts.item(row).decode(), NESTED) if nested else long)
         texts = texts.where(~unfit)
-    _trim_whole_numbers(texts.data, texts.start, texts.end)
-    return texts
+    trimmed = Texts(texts.data, texts.start, texts.end.copy())
+    _trim_whole_numbers(trimmed.data, trimmed.start, trimmed.end)
+    return trimmed
 
 
 def decode(batch: Batch, schema: Schema) -> Columns:

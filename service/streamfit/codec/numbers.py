@@ -7,15 +7,18 @@ Where even that cannot settle the last bit, the result is NaN and the caller lea
 from fractions import Fraction
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamfit.jit import Bytes, fma, inner
-from streamfit.texts import byte_at
+from streamfit.texts import byte_at, word_at
 
 _REACH = 280
 _POWERS = np.array(
     [(float(p), float(p - Fraction(float(p)))) for p in (Fraction(10) ** e for e in range(-_REACH, _REACH + 1))]
 )
-_FULL = 9 * 10**17  # one more digit still fits 63 bits
+_SHORT = 1000  # a whole part below this is quickest digit by digit
+_TENS = 10 ** np.arange(9)
+_ROOM = 9 * 10**18 // _TENS  # below this, so many more digits still fit 63 bits
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 
 
@@ -28,6 +31,32 @@ def peek(data: Bytes, i: int, end: int) -> int:
 def _digit(data: Bytes, i: int, end: int) -> int:
     """The digit at i, or more than 9."""
     return (peek(data, i, end) - _ZERO) & 0xFF
+
+
+@inner
+def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, dropped: int) -> tuple[int, float, int, int]:
+    """Append a run of digits, up to eight at a time. Those that don't fit 63 bits make a fraction, the tail."""
+    while True:
+        values = word_at(data, i, end) ^ 0x3030303030303030
+        count = trailing_zeros((values | (values + 0x0606060606060606)) & ~0x0F0F0F0F0F0F0F0F) >> 3
+        if digits >= _ROOM[count]:
+            break
+        # Pairs of digits, then fours, then all eight; the shift puts zeros in front.
+        values = values << 4 * (8 - count) << 4 * (8 - count)
+        values = (values * 10 + (values >> 8)) & 0x00FF00FF00FF00FF
+        values = (values * 100 + (values >> 16)) & 0x0000FFFF0000FFFF
+        digits = digits * _TENS[count] + ((values * 10000 + (values >> 32)) & 0xFFFFFFFF)
+        if count < 8:
+            return digits, tail, dropped, i + count
+        i += 8
+    while _digit(data, i, end) <= 9:
+        if digits < _ROOM[1]:
+            digits = digits * 10 + _digit(data, i, end)
+        else:
+            dropped += 1
+            tail += _digit(data, i, end) * _POWERS[_REACH - min(dropped, _REACH), 0]
+        i += 1
+    return digits, tail, dropped, i
 
 
 @inner
@@ -51,20 +80,17 @@ def read_number(data: Bytes, start: int, end: int, strict: bool) -> tuple[float,
     """The number at `start` and the index after it, or -1 if there is none. Strict means JSON: no +1, 01, .5 or 5."""
     negative = peek(data, start, end) == _MINUS
     i = first = start + (negative or (not strict and peek(data, start, end) == _PLUS))
-    digits, tail, place, exponent, point = 0, 0.0, 0.1, 0, -1
-    while True:
-        digit = _digit(data, i, end)
-        if digit <= 9:
-            if digits < _FULL:
-                digits = digits * 10 + digit
-            else:
-                tail, place, exponent = tail + digit * place, place * 0.1, exponent + 1
-        elif digit == (_POINT - _ZERO) & 0xFF and point < 0:
-            point = i
-        else:
-            break
-        i += 1
-    whole, fraction = (i - first, 0) if point < 0 else (point - first, i - point - 1)
+    digits, tail, dropped = 0, 0.0, 0
+    while _digit(data, i, end) <= 9 and digits < _SHORT:
+        digits, i = digits * 10 + _digit(data, i, end), i + 1
+    if digits >= _SHORT:
+        digits, tail, dropped, i = _more_digits(data, i, end, digits, tail, dropped)
+    whole, fraction, point = i - first, 0, -1
+    if peek(data, i, end) == _POINT:
+        point = i
+        digits, tail, dropped, i = _more_digits(data, i + 1, end, digits, tail, dropped)
+        fraction = i - point - 1
+    exponent = dropped
     if whole + fraction == 0:
         return 0.0, -1
     if strict and (whole == 0 or point == i - 1 or (whole > 1 and byte_at(data, first) == _ZERO)):

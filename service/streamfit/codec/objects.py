@@ -42,6 +42,12 @@ def _spell(kinds: Bytes, data: Bytes, start: Ints, end: Ints, out: Bytes, sizes:
 
 
 @kernel
+def _measure(sizes: Ints, before: int, start: Ints, end: Ints) -> None:
+    for row in range(len(sizes)):
+        sizes[row] += before + end[row] - start[row] if start[row] >= 0 else 0
+
+
+@kernel
 def _append(out: Bytes, at: Ints, before: Bytes, data: Bytes, start: Ints, end: Ints) -> None:
     for row in range(len(at)):
         if start[row] >= 0:
@@ -68,6 +74,8 @@ def cells_as_json(cells: Cells, keep: Flags | None = None) -> Texts:
 
 
 def or_null(values: Texts) -> Texts:
+    if values.present.all():
+        return values
     size = int(values.end.max(initial=0))
     data = np.concatenate([values.data[:size], read_only(b"null")])
     return Texts(data, np.where(values.present, values.start, size), np.where(values.present, values.end, size + 4))
@@ -89,14 +97,15 @@ def objects(count: int, members: Sequence[tuple[str, Texts | bytes]]) -> Texts:
         else:
             pieces += [(fixed, everywhere)] * bool(fixed) + [(label, values)]
             fixed = b""
-    sizes = np.full(count, len(fixed))
+    pieces.append((fixed + b"}\n", everywhere))
+    sizes = np.zeros(count, np.int64)
     for before, values in pieces:
-        sizes += np.where(values.present, values.sizes + len(before), 0)
-    empty = sizes == 0
-    end = np.cumsum(sizes + empty + 2)
-    start = end - sizes - empty - 2
+        _measure(sizes, len(before), values.start, values.end)
+    empty = sizes == 2
+    end = np.cumsum(sizes + empty)
+    start = end - sizes - empty
     out, at = np.empty(end[-1] if count else 0, np.uint8), start + empty
-    for before, values in [*pieces, (fixed + b"}\n", everywhere)]:
+    for before, values in pieces:
         _append(out, at, read_only(before), values.data, values.start, values.end)
     out[start] = _OPEN  # in place of the first member's comma
     return Texts(out, start, end - 1)

@@ -12,7 +12,7 @@ import numpy as np
 from streamfit.codec.cells import ABSENT, BOOLEAN, NESTED, NUMBER, STRING, Cells
 from streamfit.codec.numbers import peek, read_number
 from streamfit.codec.strings import QUOTE, skip_plain, unescape
-from streamfit.jit import Bytes, Floats, Ints, copy_bytes, inner, kernel
+from streamfit.jit import Bytes, Floats, Ints, copy_bytes, inner, kernel, load_word
 from streamfit.limits import MESSAGE_BYTES, NESTING
 from streamfit.problems import Problem, Problems, Reason
 from streamfit.texts import Texts, byte_at, hash_bytes, same_bytes
@@ -22,6 +22,7 @@ _NULL, _TRUE, _FALSE = (int.from_bytes(word, "big") for word in (b"null", b"true
 _BYTE_ORDER_MARK = 0xEFBBBF
 _ROOT, _UNWANTED, _LIST = 0, -1, -2
 _PARENT, _START, _END, _FIELD, _KEEPS_TEXT = range(5)
+_NODE, _NAMES_KEPT = 3, 1024
 _FINE, _NOT_AN_OBJECT, _TOO_DEEP, _TOO_LONG = -1, -2, -3, -4  # otherwise a fault is the position of the bad byte
 
 
@@ -37,6 +38,7 @@ class _Found(NamedTuple):
     start: Ints
     end: Ints
     text: Bytes
+    last_names: Ints  # rows of (parent, start, end, node), by their order in a message
 
 
 @inner
@@ -55,6 +57,16 @@ def _spells(data: Bytes, i: int, end: int, word: int, length: int) -> bool:
 
 
 @inner
+def _repeats(data: Bytes, i: int, start: int, end: int) -> bool:
+    """Whether the bytes at i are those of an earlier span. Near the buffer's end it doesn't look."""
+    if max(i, start) + end - start + 8 > len(data):
+        return False
+    while end - start > 8 and load_word(data, i) == load_word(data, start):
+        i, start = i + 8, start + 8
+    return end - start <= 8 and (load_word(data, i) ^ load_word(data, start)) << 8 * (8 - end + start) == 0
+
+
+@inner
 def _find(names: _Names, parent: int, data: Bytes, start: int, end: int) -> int:
     mask = len(names.buckets) - 1
     bucket = hash_bytes(data, start, end, parent) & mask
@@ -68,7 +80,7 @@ def _find(names: _Names, parent: int, data: Bytes, start: int, end: int) -> int:
 
 @inner
 def _member_name(data: Bytes, i: int, end: int, names: _Names, parent: int, spare: Bytes, at: int) -> tuple[int, int]:
-    """Read `"name":`. Returns the index of the value (-1 if bad) and the name's node."""
+    """Read `"name":`. Returns the index after it (-1 if bad) and the name's node."""
     if peek(data, i, end) != QUOTE:
         return -1, _UNWANTED
     after, node = skip_plain(data, i + 1, end) + 1, _UNWANTED
@@ -80,7 +92,7 @@ def _member_name(data: Bytes, i: int, end: int, names: _Names, parent: int, spar
             return -1, _UNWANTED
         node = _find(names, parent, spare, at, stop)
     after = _skip_space(data, after, end)
-    return _skip_space(data, after + 1, end) if peek(data, after, end) == _COLON else -1, node
+    return after + 1 if peek(data, after, end) == _COLON else -1, node
 
 
 @inner
@@ -91,13 +103,18 @@ def _scan(
     i = _skip_space(data, i + 3 * _spells(data, i, end, _BYTE_ORDER_MARK, 3), end)
     if peek(data, i, end) != _OPEN:
         return _NOT_AN_OBJECT, at
-    depth, node = 0, _ROOT
+    depth, node, members = 0, _ROOT, 0
     while True:
         if depth and stack[depth - 1] != _LIST:
-            after, node = _member_name(data, i, end, names, stack[depth - 1], found.text, at)
-            if after < 0:
-                return i, at
-            i = after
+            # Producers write the same names in the same order, so first try what the last message had here.
+            last, parent = found.last_names[members & (_NAMES_KEPT - 1)], stack[depth - 1]
+            after, node, members = i + last[_END] - last[_START], last[_NODE], members + 1
+            if not (i < after <= end and last[_PARENT] == parent and _repeats(data, i, last[_START], last[_END])):
+                after, node = _member_name(data, i, end, names, parent, found.text, at)
+                if after < 0:
+                    return i, at
+                last[_PARENT], last[_START], last[_END], last[_NODE] = parent, i, after, node
+            i = _skip_space(data, after, end)
         elif depth:
             node = _UNWANTED
 
@@ -193,7 +210,8 @@ def scan(messages: Texts, fields: list[str], texts: set[str]) -> tuple[dict[str,
     shape = len(fields), len(messages)
     room = int(np.minimum(messages.sizes, MESSAGE_BYTES).sum()) + 4
     spans = np.empty((2, *shape), np.int64)
-    found = _Found(np.zeros(shape, np.uint8), np.full(shape, np.nan), spans[0], spans[1], np.empty(room, np.uint8))
+    text, last_names = np.empty(room, np.uint8), np.zeros((_NAMES_KEPT, 4), np.int64)
+    found = _Found(np.zeros(shape, np.uint8), np.full(shape, np.nan), spans[0], spans[1], text, last_names)
     faults = np.empty(len(messages), np.int64)
     names = _names(tuple(fields), frozenset(texts))
     _scan_all(messages.data, messages.start, messages.end, names, np.empty(NESTING, np.int64), found, faults)

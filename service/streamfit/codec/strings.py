@@ -1,10 +1,11 @@
 """JSON strings inside a kernel: checked, unescaped and escaped."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamfit.codec.numbers import peek
-from streamfit.jit import Bytes, inner, kernel
-from streamfit.texts import byte_at
+from streamfit.jit import Bytes, copy_bytes, inner, kernel
+from streamfit.texts import byte_at, word_at
 
 QUOTE, BACKSLASH, _U = b'"\\u'
 _ESCAPED = np.zeros(256, np.uint8)
@@ -12,14 +13,19 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX_DIGITS = np.array(list(b"0123456789abcdef"), np.uint8)
 _HEX = np.full(256, -(1 << 20), np.int64)
 _HEX[list(b"0123456789ABCDEF")] = _HEX[_HEX_DIGITS] = range(16)
-_PLAIN = np.array([0x20 <= byte < 0x80 and byte not in (QUOTE, BACKSLASH) for byte in range(256)])
+_EACH = 0x0101010101010101
 
 
 @inner
 def skip_plain(data: Bytes, i: int, end: int) -> int:
-    while i < end and _PLAIN[data[np.uint64(i)]]:
-        i += 1
-    return i
+    """The index of the first quote, backslash, control character or byte above 0x7F; or `end`."""
+    while True:
+        word = word_at(data, i, end)
+        # Each subtraction borrows, and so sets the top bit, at the first byte of its kind.
+        special = (word - 0x20 * _EACH) | ((word ^ QUOTE * _EACH) - _EACH) | ((word ^ BACKSLASH * _EACH) - _EACH) | word
+        if special := special & ~(0x7F * _EACH):
+            return i + (trailing_zeros(special) >> 3)  # type: ignore[no-any-return]
+        i += 8
 
 
 @inner
@@ -49,11 +55,13 @@ def _code_unit(data: Bytes, i: int, end: int) -> int:
 def unescape(data: Bytes, i: int, end: int, out: Bytes, at: int) -> tuple[int, int]:
     """Copy the string whose first character is at i to out[at:]. Returns the index after it (-1 if bad) and `at`."""
     while True:
+        plain = skip_plain(data, i, end)
+        at, i = copy_bytes(out, at, data, i, plain - i), plain
         byte = peek(data, i, end)
         if byte == QUOTE:
             return i + 1, at
         if byte != BACKSLASH:
-            length = 0 if byte < 0x20 else 1 if byte < 0x80 else utf8_length(data, i, end)
+            length = 0 if byte < 0x20 else utf8_length(data, i, end)
             if length == 0:
                 return -1, at
             for _ in range(length):

@@ -8,7 +8,7 @@ from typing import Any
 from streamfit.engine.models import Models
 from streamfit.engine.output import Output
 from streamfit.engine.report import Report
-from streamfit.model.layout import LEARN, PREDICT, SLOT, TARGET, VALUES, OFFSET
+from streamfit.model.layout import LEARN, OFFSET, PREDICT, SLOT, TARGET, VALUES
 
 
 def _new_pipeline() -> Any:

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator
 
 from streamfit.codec.cells import Batch
+from streamfit.codec.columns import Columns
 from streamfit.engine.commands import Command, obey
 from streamfit.engine.models import SHARED, Models
 from streamfit.engine.output import Output
@@ -72,11 +73,13 @@ class Node:
                 models.inherit(key)
 
     def step(self, partition: int, batch: Batch) -> Iterator[Output]:
-        task = self.tasks[partition]
-        for columns in task.decode(batch):
-            self._catch_up(partition)
-            yield from task.feed(columns)
-            self._note(partition, task)
+        for columns in self.tasks[partition].decode(batch):
+            yield from self.feed(partition, columns)
+
+    def feed(self, partition: int, columns: Columns) -> Iterator[Output]:
+        self._catch_up(partition)
+        yield from self.tasks[partition].feed(columns)
+        self._note(partition, self.tasks[partition])
 
     def _catch_up(self, partition: int) -> None:
         if self.settings.key or self.partitions == 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from streamfit.codec.cells import STRING, UNTYPED, Batch, Cells
 from streamfit.codec.columns import Columns
 from streamfit.codec.objects import cells_as_json, numbers_as_json, objects, or_null
 from streamfit.features.formula import Formula
-from streamfit.jit import Bytes, Flags, Floats, Ints
+from streamfit.jit import Bytes, Flags, Floats, Ints, kernel
 from streamfit.model.layout import FROM_LABEL_TOPIC, LEARN, OFFSET, PREDICTION, REACH, TARGET, WILD
 from streamfit.problems import Problem, Problems, Reason
 from streamfit.texts import Texts
@@ -24,6 +25,12 @@ REASON_NAMES = Texts.of([reason.encode() for reason in REASONS])
 
 def texts_as_json(texts: Texts, kind: int = STRING) -> Texts:
     return cells_as_json(Cells(np.full(len(texts), kind, np.uint8), np.empty(0), texts), texts.present)
+
+
+@kernel
+def _gather(table: Floats, rows: Ints, out: Floats) -> None:
+    for i, row in enumerate(rows):
+        out[0, i], out[1, i], out[2, i] = table[row, WILD], table[row, PREDICTION], table[row, REACH]
 
 
 class Rejects(NamedTuple):
@@ -88,6 +95,13 @@ class Output:
     rejects: Sequence[Rejects]
     drifts: Sequence[Drift]
 
+    @functools.cached_property
+    def published(self) -> Floats:
+        """For the answered rows: whether each was wild, its prediction, and its interval's reach."""
+        gathered = np.empty((3, len(self.answered)))
+        _gather(self.table, self.answered, gathered)
+        return gathered
+
     @property
     def scored(self) -> Ints:
         """The table's rows that met their target."""
@@ -102,7 +116,7 @@ class Output:
     def predictions(self, model: str, partition: int | None) -> Texts:
         """Without a partition, the input has no position to be told."""
         rows, columns = self.answered, self.columns
-        prediction, reach, wild = (self.table[:, cell].take(rows) for cell in (PREDICTION, REACH, WILD))
+        wild, prediction, reach = self.published
         has_id = columns.ids.present
         members: list[tuple[str, Texts | bytes]] = [
             ("id", or_null(cells_as_json(columns.id_cells, has_id))[rows] if has_id.any() else b"null"),

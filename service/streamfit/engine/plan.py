@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 def immediate(table: Floats, roles: Bytes) -> Plan:
     """Each row with features is predicted, and then learned if it has its target."""
     rows = np.flatnonzero((roles != LABEL) & (roles != REJECTED))
-    actions = np.where(np.isnan(table[rows, TARGET]), np.uint8(PREDICT), np.uint8(PREDICT | LEARN))
+    actions = np.where(np.isnan(table[:, TARGET])[rows], np.uint8(PREDICT), np.uint8(PREDICT | LEARN))
     return Plan(table, rows, actions, rows, rows)
 
 

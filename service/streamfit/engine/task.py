@@ -21,7 +21,7 @@ from streamfit.jit import Floats, Records
 from streamfit.model import layout
 from streamfit.model.drift import detect_drift
 from streamfit.model.guards import GLITCH_SPANS
-from streamfit.model.layout import BLOCK_END, GLITCH, LEARN, OFFSET, ORPHAN, PREDICT, SLOT, TARGET, WILD
+from streamfit.model.layout import BLOCK_END, GLITCH, LEARN, OFFSET, ORPHAN, PREDICT, SLOT, TARGET
 from streamfit.model.online import new_events, process
 from streamfit.problems import Problem, Problems, Reason
 from streamfit.texts import Texts
@@ -124,17 +124,23 @@ class Task:
         models, events, done, drifts = self.models, new_events(plan.rows, plan.actions), 0, []
         while done < len(events):
             first, done = done, process(models.bank, models.rules, models.scratch, plan.table, events, done)
-            ends = events[first:done][events["outcome"][first:done] >= BLOCK_END]
-            rows = plan.table[ends["row"]]
-            for position in detect_drift(
-                models.bank.head, rows[:, SLOT].astype(np.int64), ends["block_error"].tolist()
-            ):
-                slot, offset = rows[position, [SLOT, OFFSET]].astype(np.int64).tolist()
-                drifts.append(Drift(models.note_drift(slot, offset), offset))
+            drifts += self.watch_for_drift(plan.table, events[first:done])
+        return events, drifts
+
+    def watch_for_drift(self, table: Floats, events: Records) -> list[Drift]:
+        """Follow up on events that the kernel has just carried out."""
+        models, drifts = self.models, []
         for name in ("refits", "failed_refits"):
             self.tally[name] += int(models.rules[name][0])
             models.rules[name] = 0
-        return events, drifts
+        ends = np.flatnonzero(events["outcome"] >= BLOCK_END)
+        rows = events["row"][ends]
+        slots = table[rows, SLOT].astype(np.int64)
+        for position in detect_drift(models.bank.head, slots, events["block_error"][ends].tolist()):
+            offset = int(table[rows[position], OFFSET])
+            drifts.append(Drift(models.note_drift(slots[position], offset), offset))
+        self.tally["drifts"] += len(drifts)
+        return drifts
 
     def _output(
         self,
@@ -185,12 +191,11 @@ class Task:
         tally, outcomes = self.tally, np.ascontiguousarray(events["outcome"])
         for name, flag in _OUTCOMES.items():
             tally[name] += int(np.count_nonzero(outcomes & flag))
-        clamped = int(np.count_nonzero(output.table[:, WILD].take(output.answered)))
+        clamped = int(np.count_nonzero(output.published[0]))
         tally.update(
             predicted=len(output.answered),
             imputed=int(output.partial.sum()),
             clamped=clamped,
-            drifts=len(output.drifts),
         )
         for rejects in output.rejects:
             tally["rejected"] += len(rejects.offsets)

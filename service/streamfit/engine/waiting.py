@@ -9,9 +9,9 @@ from streamfit.codec import frames
 from streamfit.engine import ledger
 from streamfit.engine.ledger import CLOSED, COUNTS, DUPLICATE, ENTRY, LABEL_WAITS, MATCHED, RESULT, Ledger
 from streamfit.engine.plan import Plan, with_learning
-from streamfit.features.program import LABEL, REJECTED
+from streamfit.features.program import LABEL
 from streamfit.jit import Bytes, Floats, Ints, Records
-from streamfit.model.layout import TARGET, WEIGHT
+from streamfit.model.layout import PREDICT, TARGET, WEIGHT
 from streamfit.texts import Texts
 
 _CHUNK_BYTES = 4 << 20
@@ -94,9 +94,9 @@ class Waiting:
     def join(self, plan: Plan, roles: Bytes, ids: Texts, clock: Floats) -> tuple[Plan, int, Dropped | None]:
         """Add to the plan the learning that this batch makes possible. Also returns how many pairs met."""
         table = plan.table
-        joins = ids.present & (
-            (roles == LABEL) | (np.isnan(table[:, TARGET]) & (roles != REJECTED) & (self.bounds[0] > 0))
-        )
+        joins = roles == LABEL
+        joins[plan.rows[plan.actions == PREDICT]] = self.bounds[0] > 0
+        joins &= ids.present
         self.fresh = int(self.counts["head"])
         if not joins.any() and self.counts["tail"] == self.counts["head"]:
             allowance = self.counts["allowance"] + ledger.ALLOWANCE_PER_ROW * len(roles)

@@ -4,6 +4,7 @@ Every level has columns of its own, called a block; the reference level is chose
 Blocks are only ever appended, so an older set of columns is a prefix of a newer one.
 """
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -32,6 +33,10 @@ class Levels:
         self._sizes = [len(term.registers) for term in formula.sparse_terms]
         self._first_pair = np.cumsum([0, *self._sizes]).tolist()
         self._categories = [[formula.categories.index(c) for c in term.categories] for term in formula.sparse_terms]
+        cell = [VALUES + formula.dense - 1 + 2 * pair for pair in self._first_pair]
+        self.cells = [
+            range(first, last, 2) for first, last in itertools.pairwise(cell)
+        ]  # that hold each term's columns
         for block in blocks:
             self._append(block)
 
@@ -94,7 +99,7 @@ class Levels:
             self.admit(block)
         pooled = np.zeros(len(table), bool)
         for term, (codes, blocks) in enumerate(found):
-            self.place(term, np.array([*map(self.find, blocks), -1])[codes], table)
+            self._place(term, np.array([*map(self.find, blocks), -1])[codes], table)
             if not all(known := [block in self.first_column for block in blocks]):
                 pooled |= ~np.array([*known, True])[codes]
         return int(np.count_nonzero(pooled & learnable))
@@ -107,7 +112,6 @@ class Levels:
             names.append(level_name(value) if text is None else words[text][int(value)])
         return term, tuple(names)
 
-    def place(self, term: int, columns: Ints, table: Floats) -> None:
-        for offset in range(self._sizes[term]):
-            cell = VALUES + self.formula.dense - 1 + 2 * (self._first_pair[term] + offset)
+    def _place(self, term: int, columns: Ints, table: Floats) -> None:
+        for offset, cell in enumerate(self.cells[term]):
             table[:, cell] = np.where(columns < 0, -1, columns + offset) if offset else columns

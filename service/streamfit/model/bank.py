@@ -11,8 +11,8 @@ from streamfit.model.layout import COLUMN_FACTS, HEAD, RULES, RUNGS
 from streamfit.model.triangle import widened
 from streamfit.settings import ModelSettings
 
-_LADDER = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 0.01, 0.01, 0.01)
-_INTERCEPT_LADDER = (0, 0, 0, 0, 0, 0, 0, 0, 0.1, 0.3, 1)
+_LADDER = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 0.003, 0.01, 0.01, 0.01)
+_INTERCEPT_LADDER = (0, 0, 0, 0, 0, 0, 0, 0, 0.03, 0.1, 0.3, 1)
 
 
 class Bank(NamedTuple):
@@ -66,7 +66,7 @@ def new_bank(slots: int, width: int, fields: int, batched: bool) -> Bank:
 
 def new_scratch(family: Ints) -> Scratch:
     size = len(family) + 1
-    return Scratch(np.zeros((size, size)), np.zeros((10, max(size, RUNGS))), np.arange(size), family)
+    return Scratch(np.zeros((size, size)), np.zeros((6, max(size, RUNGS))), np.arange(size), family)
 
 
 def resized(bank: Bank, slots: int, width: int) -> Bank:

@@ -1,9 +1,7 @@
 """Guards against wild values, measured in spans of the range that a model has seen."""
 
-import numpy as np
-
-from streamfit.jit import Bytes, Floats, Ints, Record, inner, kernel
-from streamfit.model.layout import HIGH, LOW, SLOT, WILD
+from streamfit.jit import Bytes, Floats, Ints, Record, Records, inner, kernel
+from streamfit.model.layout import HIGH, LOW, OFFSET, SLOT, TARGET, WEIGHT, WILD
 
 SETTLED_ROWS = 100
 GLITCH_SPANS = 1e6
@@ -19,6 +17,24 @@ def _outside(value: float, low: float, high: float, spans: float) -> bool:
     """A value that has been constant, up to rounding, has no span and is free to move."""
     span = high - low
     return (value > high + spans * span or value < low - spans * span) and span > 1e-12 * max(high, -low)
+
+
+@inner
+def _strays(values: Floats, low: float, high: float) -> bool:
+    """Whether a guard might have something to say. Of several values that leave a constant, the later have a span."""
+    reach = _WILD_SPANS * (high - low)
+    strays = 0
+    for i in range(len(values)):
+        strays += (values[i] < low - reach) | (values[i] > high + reach)
+    return strays > 0
+
+
+@inner
+def _widen(head: Record, seen: Floats, feature: int, value: float) -> None:
+    if value < seen[0, feature] or not head.arrivals:
+        seen[0, feature] = value
+    if value > seen[1, feature] or not head.arrivals:
+        seen[1, feature] = value
 
 
 @inner
@@ -47,7 +63,7 @@ def row_is_glitch(model: Record, x: Floats, target: float) -> bool:
 
 @kernel
 def guard_features(
-    heads: Record, ranges: Floats, features: Floats, table: Floats, uses: Bytes, clamp: bool, glitches: Ints
+    heads: Records, ranges: Floats, features: Floats, table: Floats, uses: Bytes, clamp: bool, glitches: Ints
 ) -> int:
     """Mark wild rows, and name each glitch's feature in `glitches`; returns how many there are."""
     found = 0
@@ -73,8 +89,29 @@ def guard_features(
             glitches[i] = -1
         if uses[i] == CHECK_AND_WIDEN:
             for j in range(seen.shape[1]):
-                value = features[j, i]
-                seen[0, j] = np.minimum(seen[0, j], value) if head.arrivals else value
-                seen[1, j] = np.maximum(seen[1, j], value) if head.arrivals else value
+                _widen(head, seen, j, features[j, i])
             head.arrivals += 1
     return found
+
+
+@kernel
+def admit_if_ordinary(
+    heads: Records, ranges: Floats, slot: Ints, features: Floats, table: Floats, learning: bool
+) -> bool:
+    """Whether no guard would stop or mark any of these rows of one model. If so, do for them what the guard would."""
+    head, seen = heads[slot[0]], ranges[slot[0]]
+    if head.arrivals < SETTLED_ROWS:
+        return False
+    for j in range(seen.shape[1]):
+        if _strays(features[j], seen[0, j], seen[1, j]):
+            return False
+    for row in table:
+        if learning and (_strays(row[TARGET : TARGET + 1], head.target_low, head.target_high) or not row[WEIGHT] >= 0):
+            return False
+        row[SLOT], row[OFFSET] = slot[0], head.born
+    if learning:
+        for j in range(seen.shape[1]):
+            for value in features[j]:
+                _widen(head, seen, j, value)
+        head.arrivals, head.feature_glitches = head.arrivals + len(table), 0
+    return True

@@ -7,6 +7,7 @@ itself. With a fixed rate there is one rung.
 import numpy as np
 
 from streamfit.jit import Floats, Record, inner
+from streamfit.model.lanes import Lanes, least, load, store, total
 from streamfit.model.layout import RUNGS
 
 _LOSS_DECAY = 0.5 ** (1 / 100)
@@ -14,113 +15,77 @@ _OUTLIER_LOSS = 9.0  # no row counts for more than this many usual rows: 3 stand
 _LEAN_RATE = 0.012
 _LEAN_DECAY = 0.5 ** (1 / 2000)
 _LEFT_BEHIND = 4.0
+_FIRST_ALONE = np.eye(RUNGS)[0].copy()
 
 
 @inner
-def rung_predictions(rungs: Floats, base: float, z: Floats, predictions: Floats) -> None:
-    for k in range(rungs.shape[1]):
-        predictions[k] = base
-    for j in range(len(rungs)):
-        value = z[j]
-        for k in range(rungs.shape[1]):
-            predictions[k] += rungs[j, k] * value
+def rung_predictions(rungs: Floats, base: float, z: Floats) -> Lanes:
+    corrections = load(rungs[0]) * z[0]
+    for j in range(1, len(rungs)):
+        corrections = corrections + load(rungs[j]) * z[j]
+    return corrections + base
 
 
 @inner
-def gradient_step(into: Floats, rules: Record, z: Floats, residuals: Floats, importance: float, gains: Floats) -> None:
+def gradient_step(into: Floats, rules: Record, z: Floats, residuals: Lanes, importance: float) -> None:
     """θ ← θ − α (ŷ − y) z / (1 + ‖z‖²) for each rung, all weights at once.
 
-    z[0] is the constant, which supplies the 1. A row's importance r scales z by √r, so no weight makes a step overshoot.
+    z[0] is the constant, which supplies the 1. A row's importance scales its step, but never so far as to overshoot.
     """
     squares = 0.0
     for j in range(1, len(into)):
         squares += z[j] * z[j]
-    damping = importance / (1 + importance * squares) if importance <= 1 else 1 / (1 + squares)
-    for k in range(into.shape[1]):
-        gains[k] = rules.rates[k] * residuals[k] * damping
-        into[0, k] -= rules.intercept_rates[k] * residuals[k] * min(importance, 1.0) * z[0]
-    for j in range(len(into)):
-        value = z[j]
-        for k in range(into.shape[1]):
-            into[j, k] -= gains[k] * value
+    gains = load(rules.rates) * residuals * (importance / (max(importance, 1.0) + importance * squares))
+    pushes = load(rules.intercept_rates) * residuals * min(importance, 1.0)
+    store(into[0], load(into[0]) - (gains + pushes) * z[0])
+    for j in range(1, len(into)):
+        store(into[j], load(into[j]) - gains * z[j])
 
 
 @inner
 def apply_batch(rungs: Floats, pending: Floats, rows: int) -> None:
     """Take the mean of a mini-batch's steps."""
     for j in range(len(rungs)):
-        for k in range(RUNGS):
-            rungs[j, k] += pending[j, k] / rows
-            pending[j, k] = 0
+        store(rungs[j], load(rungs[j]) + load(pending[j]) / rows)
+        store(pending[j], load(pending[j]) * 0.0)
 
 
 @inner
-def _least(values: Floats) -> float:
-    least = values[0]
-    for k in range(1, RUNGS):
-        least = values[k] if values[k] < least else least
-    return least  # type: ignore[no-any-return]
-
-
-@inner
-def merits(head: Record, out: Floats) -> None:
-    """Least recent loss ÷ each rung's. While the least is 0, the first rung that has it takes all."""
-    least = _least(head.losses)
-    if least > 0:
-        for k in range(RUNGS):
-            out[k] = least / head.losses[k]
-        return
-    left = 1.0
-    for k in range(RUNGS):
-        out[k] = left if head.losses[k] == 0 else 0.0
-        left -= out[k]
-
-
-@inner
-def blend_weight(merit: float) -> float:
+def blend_weight(merit: Lanes) -> Lanes:
     return merit * (merit * merit) * (merit * merit)
 
 
 @inner
-def blend(predictions: Floats, merit: Floats) -> float:
-    total, weights = 0.0, 0.0
-    for k in range(RUNGS):
-        total += blend_weight(merit[k]) * (predictions[k] - predictions[0])
-        weights += blend_weight(merit[k])
-    return predictions[0] + total / weights  # type: ignore[no-any-return]
+def blend(head: Record, rules: Record, predictions: Lanes) -> tuple[float, Lanes]:
+    """The published prediction, and the signals that the lean weighs.
+
+    The lean is a learned push towards or away from each rung: a mean alone could never leave the rungs' range.
+    """
+    losses = load(head.losses)
+    # Least recent loss ÷ each rung's. With a fixed rate, and until there are losses, rung 0 takes all.
+    merit = least(losses) / losses if rules.rungs > 1 and least(losses) > 0 else load(_FIRST_ALONE)
+    weights, anchor = blend_weight(merit), least(predictions)
+    mean = anchor + total(weights * (predictions - anchor)) / total(weights)
+    signals = merit * (predictions - mean)
+    return mean + total(load(head.lean) * signals), signals
 
 
 @inner
-def lean(head: Record, predictions: Floats, merit: Floats, blended: float) -> float:
-    """A learned push towards or away from each rung: a mean alone can never leave the rungs' range."""
-    push = 0.0
-    for k in range(RUNGS):
-        push += head.lean[k] * merit[k] * (predictions[k] - blended)
-    return push
-
-
-@inner
-def weigh_rungs(
-    head: Record, predictions: Floats, merit: Floats, blended: float, target: float, importance: float, work: Floats
-) -> None:
-    """Charge each rung for what it predicted, and take a gradient step on the lean."""
-    error = target - blended - lean(head, predictions, merit, blended)
-    squares = 0.0
-    for k in range(RUNGS):
-        work[k] = merit[k] * (predictions[k] - blended)
-        squares += work[k] * work[k]
+def weigh_rungs(head: Record, residuals: Lanes, signals: Lanes, error: float, importance: float) -> None:
+    """Charge each rung for its residual, and take a gradient step on the lean, whose blend was off by `error`."""
+    squares = total(signals * signals)
     head.lean_norm = head.lean_norm * _LOSS_DECAY + squares + error * error
     head.loss_count = head.loss_count * _LOSS_DECAY + 1
-    norm = head.lean_norm / head.loss_count + squares
+    per_row = 1 / head.loss_count
+    norm = head.lean_norm * per_row + squares
     gain = _LEAN_RATE * min(importance, 1.0) * error / norm if norm > 1e-290 else 0.0
-    for k in range(RUNGS):
-        head.lean[k] = head.lean[k] * _LEAN_DECAY + gain * work[k]
-        work[k] = importance * (predictions[k] - target) ** 2
+    store(head.lean, load(head.lean) * _LEAN_DECAY - gain * signals)
 
-    cap, smallest = _OUTLIER_LOSS * _least(head.losses) / head.loss_count, _least(work)
-    share = cap / smallest if smallest > cap > 0 and head.loss_count > 18 else 1.0
-    for k in range(RUNGS):
-        head.losses[k] = head.losses[k] * _LOSS_DECAY + share * work[k]
+    losses, charges = load(head.losses), importance * residuals * residuals
+    cap, smallest = _OUTLIER_LOSS * least(losses) * per_row, least(charges)
+    if smallest > cap > 0 and head.loss_count > 18:
+        charges = charges * (cap / smallest)
+    store(head.losses, losses * _LOSS_DECAY + charges)
 
 
 @inner

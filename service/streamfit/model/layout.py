@@ -2,7 +2,7 @@
 
 import numpy as np
 
-RUNGS = 11  # learners in the ladder
+RUNGS = 12  # learners in the ladder
 
 # A batch is a table of floats, with these cells in each row.
 SLOT = 0  # the model that the row belongs to
@@ -11,10 +11,11 @@ WILD = 5  # 1 if a feature lies far outside the range seen
 FROM_LABEL_TOPIC = WILD  # in the row of a label, which has no features
 PREDICTION, REACH, SPREAD = 6, 7, 8  # as published: the interval is PREDICTION ± REACH, sized from SPREAD
 UNIT, MEMO = 9, 10  # what each rung predicted, kept for a late label
-VALUES = MEMO + (RUNGS + 1) // 2  # the dense columns of Φ, then (column, value) for each categorical one
+VALUES = MEMO + RUNGS // 2  # the dense columns of Φ, then (column, value) for each categorical one
 
 # What is to be done with a row, and what came of it.
 PREDICT, LEARN = 1, 2
+ASK = 5  # predict, for a row that will never be learned
 LEARNED, INCOMPLETE, PAUSED, GLITCH, ORPHAN, BLOCK_END = 1, 2, 4, 8, 16, 32
 
 # For each column of a model. The first three are as of the last refit.

@@ -1,6 +1,6 @@
 """Predict, then learn: the loop over a batch's events, for any mix of models."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from streamfit.jit import Bytes, Floats, Ints, Record, Records, inner, kernel
 from streamfit.model import ladder
 from streamfit.model.bank import Bank, Scratch, model_at
 from streamfit.model.guards import row_is_glitch, target_is_glitch
+from streamfit.model.lanes import Lanes, least, load, store
 from streamfit.model.layout import (
     BLOCK_END,
     COUNT,
@@ -47,15 +48,6 @@ _CLIP = 4.0
 _LEAP_HALF_LIVES, _LEAP_ROWS = 30, 3
 
 EVENT = np.dtype([("row", "i8"), ("learned_rows", "i8"), ("block_error", "f8"), ("action", "u1"), ("outcome", "u1")])
-
-
-class Work(NamedTuple):
-    x: Floats
-    z: Floats
-    predictions: Floats
-    merit: Floats
-    residuals: Floats
-    spare: Floats
 
 
 def new_events(rows: Ints, actions: Bytes | int) -> Records:
@@ -99,72 +91,54 @@ def _fill_unknown_levels(facts: Floats, family: Ints, row: Floats, dense: int, z
 
 
 @inner
-def _evaluate(model: Record, rules: Record, family: Ints, row: Floats, work: Work) -> float:
-    """Fill in z, each rung's prediction and its merit. Returns their blend."""
-    facts, z = model.columns, work.z
-    for j in range(len(family)):
-        z[j] = work.x[j]
-    _fill_unknown_levels(facts, family, row, rules.dense, z)
-    if row[WILD]:
+def _evaluate(model: Record, rules: Record, family: Ints, row: Floats, x: Floats, z: Floats) -> Lanes:
+    """Standardise the row into z, and return each rung's prediction."""
+    facts, served = model.columns, x
+    if row[WILD] or len(family) > rules.dense:
         for j in range(len(family)):
-            if facts[HIGH, j] > facts[LOW, j] and z[j] == z[j]:
-                z[j] = min(max(z[j], facts[LOW, j]), facts[HIGH, j])
+            clamped = row[WILD] and facts[HIGH, j] > facts[LOW, j] and x[j] == x[j]
+            z[j] = min(max(x[j], facts[LOW, j]), facts[HIGH, j]) if clamped else x[j]
+        _fill_unknown_levels(facts, family, row, rules.dense, z)
+        served = z
     base = facts[THETA, 0]
     for j in range(1, len(family)):
-        centred = z[j] - facts[MEAN, j] if z[j] == z[j] else (0.0 if rules.intercept else model.triangle[0, j])
+        centred = served[j] - facts[MEAN, j]
+        if centred != centred:  # a missing value stands at its mean
+            centred = 0.0 if rules.intercept else model.triangle[0, j]
         base += facts[THETA, j] * centred
-        standard = centred * facts[SCALE, j]
-        z[j] = _CLIP if standard > _CLIP else -_CLIP if standard < -_CLIP else standard
+        z[j] = max(min(centred * facts[SCALE, j], _CLIP), -_CLIP)
     z[0] = rules.intercept
-    ladder.rung_predictions(model.rungs, base, z, work.predictions)
-    if rules.rungs == 1:
-        return work.predictions[0]  # type: ignore[no-any-return]
-    ladder.merits(model.head, work.merit)
-    return ladder.blend(work.predictions, work.merit)
+    return ladder.rung_predictions(model.rungs, base, z)
 
 
 @inner
-def _remember(row: Floats, predictions: Floats, blended: float) -> None:
+def _remember(row: Floats, predictions: Lanes, spare: Floats) -> None:
     """Keep what each rung said, in single precision about the prediction, since millions of rows may wait."""
     memo: Any = row[MEMO:VALUES].view(np.float32)
-    unit = max(abs(blended - row[PREDICTION]), 1e-290)
+    differences = predictions - row[PREDICTION]
+    row[UNIT] = 1e-290 - min(least(differences), least(0.0 - differences))
+    store(spare, differences * (1 / row[UNIT]))
     for k in range(RUNGS):
-        unit = max(unit, abs(predictions[k] - row[PREDICTION]))
-    for k in range(RUNGS):
-        memo[k] = (predictions[k] - row[PREDICTION]) / unit
-    memo[RUNGS], row[UNIT] = (blended - row[PREDICTION]) / unit, unit
+        memo[k] = spare[k]
 
 
 @inner
-def _recall(row: Floats, predictions: Floats) -> float:
+def _recall(row: Floats, spare: Floats) -> Lanes:
     memo: Any = row[MEMO:VALUES].view(np.float32)
     for k in range(RUNGS):
-        predictions[k] = row[PREDICTION] + memo[k] * row[UNIT]
-    return row[PREDICTION] + memo[RUNGS] * row[UNIT]  # type: ignore[no-any-return]
+        spare[k] = memo[k]
+    return load(spare) * row[UNIT] + row[PREDICTION]
 
 
 @inner
-def _adapt(model: Record, rules: Record, row: Floats, work: Work, blended: float, late: bool) -> None:
-    """Take the gradient steps, and adjust the blend and the interval."""
-    head, target = model.head, row[TARGET]
-    total = model.triangle[0, 0]
-    importance = row[WEIGHT] * head.count / total if total > 0 else 1.0
-    for k in range(RUNGS):
-        work.residuals[k] = work.predictions[k] - target
-    into = model.pending if rules.batch_size > 1 else model.rungs
-    ladder.gradient_step(into, rules, work.z, work.residuals, importance, work.spare)
+def _step(model: Record, rules: Record, z: Floats, residuals: Lanes, importance: float) -> None:
+    head = model.head
+    ladder.gradient_step(model.pending if rules.batch_size > 1 else model.rungs, rules, z, residuals, importance)
     head.batched += 1
     if rules.batch_size > 1 and head.batched % rules.batch_size == 0:
         ladder.apply_batch(model.rungs, model.pending, rules.batch_size)
-
-    published = row[PREDICTION] == row[PREDICTION]
-    calibrate(head, (row[PREDICTION] if published else blended) - target, row[SPREAD])
-    if published and rules.rungs > 1:
-        if late:
-            blended = _recall(row, work.predictions)
-        ladder.weigh_rungs(head, work.predictions, work.merit, blended, target, importance, work.spare)
-        if head.batched % 32 == 0:
-            ladder.catch_up(head, rules, model.rungs)
+    if rules.rungs > 1 and head.batched & 31 == 0:
+        ladder.catch_up(head, rules, model.rungs)
 
 
 @inner
@@ -240,7 +214,7 @@ def _score(model: Record, rules: Record, row: Floats, own: bool) -> None:
 def process(bank: Bank, all_rules: Records, scratch: Scratch, table: Floats, events: Records, first: int) -> int:
     """Carry out events from `first` on. Returns where it stopped: the end, or a block's end if the rules say so."""
     rules, vectors, width = all_rules[0], scratch.vectors, len(scratch.family)
-    work = Work(vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5])
+    x, z, spare = vectors[0], vectors[1], vectors[2]
     for index in range(first, len(events)):
         event = events[index]
         row = table[event.row]
@@ -256,26 +230,35 @@ def process(bank: Bank, all_rules: Records, scratch: Scratch, table: Floats, eve
         for turn in range(2 if newcomer and learning else 1):
             slot = NEWCOMERS if newcomer and turn == 0 else own
             model = model_at(bank, slot)
-            complete = _design_row(row, rules.dense, work.x, width)
-            blended = _evaluate(model, rules, scratch.family, row, work) if model.head.fitted else np.nan
+            complete = _design_row(row, rules.dense, x, width)
+            predictions = _evaluate(model, rules, scratch.family, row, x, z)
+            # The blend is judged by what the rungs said when the prediction was made, however long ago.
+            published = row[PREDICTION] == row[PREDICTION]
+            said = _recall(row, spare) if published and not event.action & PREDICT else predictions
+            blended, signals = ladder.blend(model.head, rules, said)
             if event.action & PREDICT and turn == 0:
-                row[PREDICTION] = blended
-                if rules.rungs > 1:
-                    row[PREDICTION] += ladder.lean(model.head, work.predictions, work.merit, blended)
+                published = model.head.fitted > 0
+                row[PREDICTION] = blended if published else np.nan
                 row[REACH], row[SPREAD] = interval_reach(model.head), model.head.spread
                 event.learned_rows = 0 if rules.keyed and slot == NEWCOMERS else head.rows + head.other_rows
-                if not learning:
-                    _remember(row, work.predictions, blended)
-            if not learning or (slot != own and row_is_glitch(model, work.x, row[TARGET])):
+                if event.action == PREDICT:
+                    _remember(row, predictions, spare)
+            target = row[TARGET]
+            if not learning or (slot != own and row_is_glitch(model, x, target)):
                 continue
-            if row[PREDICTION] == row[PREDICTION]:
+            if published:
                 _score(model, rules, row, slot == own)
             if rules.paused or not complete or row[WEIGHT] != row[WEIGHT]:
                 event.outcome = PAUSED if rules.paused else INCOMPLETE
                 continue
             if model.head.fitted and row[WEIGHT] > 0:
-                _adapt(model, rules, row, work, blended, not event.action & PREDICT)
-            _accumulate(model, rules, row, work.x)
+                weights = model.triangle[0, 0]
+                importance = row[WEIGHT] * model.head.count / weights if weights > 0 else 1.0
+                calibrate(model.head, (row[PREDICTION] if published else blended) - target, row[SPREAD])
+                if published and rules.rungs > 1:
+                    ladder.weigh_rungs(model.head, said - target, signals, blended - target, importance)
+                _step(model, rules, z, predictions - target, importance)
+            _accumulate(model, rules, row, x)
             if model.head.refit_in <= 0:
                 refit(bank, slot, rules, scratch)
             event.outcome = LEARNED

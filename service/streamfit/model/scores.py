@@ -20,7 +20,7 @@ from streamfit.model.layout import (
 _RECENT_DECAY = 0.5 ** (1 / 500)
 _SPREAD_RATE = 1 - 0.5 ** (1 / 50)
 _NORMAL_MULTIPLIER = 2.456  # 1.96 standard deviations, in mean absolute errors
-_WIDEN, _NARROW = math.exp(0.03 * 0.95), math.exp(-0.03 * 0.05)
+_WIDEN, _NARROW = math.exp(0.015 * 0.95), math.exp(-0.015 * 0.05)
 
 
 @inner

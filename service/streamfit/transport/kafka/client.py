@@ -11,6 +11,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from streamfit.errors import StreamfitError, UsageError, nearest
+from streamfit.transport.kafka import seams
 from streamfit.transport.kafka.faults import translated
 from streamfit.transport.kafka.options import Connection
 from streamfit.transport.kafka.ports import Interrupted, Place
@@ -30,8 +31,9 @@ _CONSUMER = {
     "enable_auto_commit": False,
     "isolation_level": "read_committed",
     "auto_offset_reset": "none",  # a gap must be noticed, not jumped
-    "max_partition_fetch_bytes": 4 << 20,
+    "max_partition_fetch_bytes": 3 << 20,
     "fetch_max_bytes": 8 << 20,
+    "retry_backoff_ms": 10,  # also how long a poll sleeps when it just misses a response
     "max_poll_records": 1 << 20,
     "session_timeout_ms": 6000,  # the least that brokers allow by default; a restart waits this long
     "heartbeat_interval_ms": 1000,
@@ -41,6 +43,7 @@ _CONSUMER = {
 _PRODUCER = {
     "enable_idempotence": True,
     "transaction_timeout_ms": 30_000,
+    "max_request_size": 8 << 20,
     "max_block_ms": 15_000,
     "retry_backoff_ms": 10,
 }
@@ -90,7 +93,9 @@ class KafkaCluster:
     def _client(self, kind: Any, defaults: dict[str, Any], **fixed: Any) -> Any:
         config = _COMMON | defaults | self.config | fixed
         with translated():
-            return kind(**{key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG})
+            client = kind(**{key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG})
+        seams.hurry_metadata(client)
+        return client
 
     def describe(self, topic: str) -> dict[str, Any] | None:
         """None if there is no such topic."""
@@ -143,7 +148,8 @@ class KafkaCluster:
     def member(self, group: str, topics: list[str]) -> KafkaMember:
         # With two topics, one may be resumed while a fetch waits on the other.
         wait = {"fetch_max_wait_ms": 100} if len(topics) > 1 else {}
-        return KafkaMember(self._client(KafkaConsumer, _CONSUMER | wait, group_id=group), topics)
+        with translated():
+            return KafkaMember(self._client(KafkaConsumer, _CONSUMER | wait, group_id=group), topics)
 
     def producer(self, transactional_id: str | None = None) -> KafkaWriter:
         writer = KafkaWriter(

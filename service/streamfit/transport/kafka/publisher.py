@@ -1,6 +1,7 @@
 """Predictions, rejects and model reports into their topics."""
 
 import time
+from collections import defaultdict
 
 import numpy as np
 import orjson
@@ -56,14 +57,13 @@ class Publisher:
         records = _shortened(rejects.records, self.writer.limit(place[0]) - keys.sizes - headers.sizes)
         self.writer.send(place, keys, records, headers)
 
-    def _report(self, partition: int, key: bytes, report: Report) -> None:
-        place = self._place("models", partition)
-        value = orjson.dumps({"model": self.topics.service, **report})
-        if len(value) + len(key) > self.writer.limit(place[0]):
-            value = orjson.dumps(
-                {"model": self.topics.service, **report, "coefficients": None, "dependent_terms": None}
-            )
-        self.writer.send(place, Texts.of([key]), Texts.of([value]))
+    def _reports(self, partition: int, reports: dict[bytes, Report]) -> None:
+        place, values = self._place("models", partition), []
+        for key, report in reports.items():
+            values.append(orjson.dumps({"model": self.topics.service, **report}))
+            if len(values[-1]) + len(key) > self.writer.limit(place[0]):  # `inspect` has them all the same
+                values[-1] = orjson.dumps({"model": self.topics.service, **report, "coefficients": None, "dependent_terms": None})
+        self.writer.send(place, Texts.of(list(reports)), Texts.of(values))
 
     def withdraw(self, node: Node) -> None:
         """Delete the reports of keys that have expired or been reset."""
@@ -80,19 +80,20 @@ class Publisher:
         if not node.settings.key:
             changed = 0 in node.tasks and any(task.models.unreported[0] for task in whole.tasks.values())
             if changed:
-                self._report(0, self.topics.service.encode(), whole.totals() | whole.model_report(SHARED))
+                self._reports(0, {self.topics.service.encode(): whole.totals() | whole.model_report(SHARED)})
                 for task in whole.tasks.values():
                     task.models.unreported[0] = False
             return changed
         if not self.due:
             for partition, task in node.tasks.items():
                 self.due += [(partition, slot) for slot in np.flatnonzero(task.models.unreported).tolist() if slot]
-        deadline, published = time.monotonic() + seconds, False
+        deadline, ready = time.monotonic() + seconds, defaultdict[int, dict[bytes, Report]](dict)
         while self.due and time.monotonic() < deadline:
             partition, slot = self.due.pop()
             models = node.tasks[partition].models
             models.unreported[slot] = False
             if key := models.keys[slot]:
-                self._report(partition, key, whole.model_report(key))
-                published = True
-        return published
+                ready[partition][key] = whole.model_report(key)
+        for partition, reports in ready.items():
+            self._reports(partition, reports)
+        return bool(ready)

@@ -23,7 +23,9 @@ class KafkaReader:
             self.consumer.seek(TopicPartition(*place), offset)
 
     def _fetch(self, seconds: float) -> dict[TopicPartition, list[seams.RawFetch]]:
-        return self.consumer.poll(timeout_ms=1000 * seconds)  # type: ignore[no-any-return]
+        if fetches := self.consumer.poll(timeout_ms=1000 * seconds):
+            seams.prefetch(self.consumer)
+        return fetches  # type: ignore[no-any-return]
 
     def poll(self, seconds: float) -> Iterator[Fetched]:
         with translated():
@@ -44,9 +46,11 @@ class KafkaMember(KafkaReader, ConsumerRebalanceListener):  # type: ignore[misc]
         self.latest: Membership | None = None
         self.joined: Membership | None = None
         consumer.subscribe(topics, listener=self)
+        seams.await_metadata(consumer, topics)
 
     def on_partitions_revoked(self, _revoked: Any) -> None:
         self.latest = None
+        seams.insist_on_rejoin(self.consumer)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         for partition in assigned:

@@ -12,13 +12,14 @@ from kafka import TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol.frame import KafkaBytes
 from kafka.record import MemoryRecordsBuilder
 
 from streamfit.codec.records import find_batches
 from streamfit.jit import Records
 from streamfit.texts import Texts, read_only
 
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 16
 
 
 class RawFetch(NamedTuple):
@@ -57,12 +58,42 @@ def fetch_whole_batches(consumer: Any) -> None:
     fetcher.PartitionRecords, fetcher._parse_fetched_data = _WholeBatches, parse_noting_end
 
 
+def hurry_metadata(client: Any) -> None:
+    """The library leaves 100 ms between requests for metadata, whatever its settings, and start-up makes several."""
+    metadata = getattr(client, "_metadata", None) or client._manager.cluster
+    metadata.config["retry_backoff_ms"] = 10
+
+
+def await_metadata(consumer: Any, topics: list[str]) -> None:
+    """Or the first assignment would be made without the partitions, and need a second rebalance."""
+    for _ in range(3):
+        if not all(map(consumer._cluster.partitions_for_topic, topics)):
+            consumer._net.run(consumer._manager.wait_for, consumer._cluster.request_update(), 5000)
+
+
+def insist_on_rejoin(consumer: Any) -> None:
+    """A rebalance that a change of metadata set off is never finished if a poll times out in the middle of it."""
+    consumer._coordinator.request_rejoin()
+
+
+def prefetch(consumer: Any) -> None:
+    """Ask for more while we work. The library does so only after a poll that did not have to wait."""
+    consumer._fetcher.send_fetches()
+
+
 def _receive(transport: Any) -> tuple[bytes, Exception | None]:
-    """Read what has arrived. The library's own loop takes 4 KB, and the GIL, at a time."""
-    parts = []
+    """Read what has arrived. The library's own loop takes 4 KB at a time, and then copies it three times."""
+    parts, parser = [], getattr(transport._protocol, "parser", None)
     try:
+        # The body of a response goes straight into its frame, but for the last byte, which lets the parser finish it.
+        while parser and parser._receiving and (frame := parser._rbuffer).tell() < len(frame) - 1:
+            if not (count := transport._sock.recv_into(memoryview(frame)[frame.tell() : -1])):
+                break
+            frame.seek(frame.tell() + count)
         while part := transport._sock.recv(_READ_BYTES):
             parts.append(part)
+            if len(part) == _READ_BYTES and not getattr(transport._sock, "pending", int)():
+                return b"".join(parts), None
     except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
         return b"".join(parts), None
     except (OSError, AttributeError) as error:  # the socket may be closed under us
@@ -71,11 +102,20 @@ def _receive(transport: Any) -> tuple[bytes, Exception | None]:
     return b"".join(parts), None if parts else errors.KafkaConnectionError("socket disconnected")
 
 
+def _read_frame(frame: Any, size: int | None = None) -> Any:
+    """The rest of a large response as a view, which its decoder takes as readily as a copy."""
+    start = frame.tell()
+    frame.seek(len(frame) if size is None else min(start + size, len(frame)))
+    view = memoryview(frame)[start : frame.tell()]
+    return view if len(view) > _READ_BYTES else bytes(view)
+
+
 KafkaTCPTransport._sock_recv = KafkaSSLTransport._sock_recv = _receive
+KafkaBytes.read = _read_frame
 
 
 def send_batch(producer: Any, partition: TopicPartition, buffer: bytearray, count: int) -> Any:
-    """Queue records that `records.build` has laid out. Returns the batch, for `await_batch`."""
+    """Queue records that `records.build` has laid out. They leave once the producer is woken."""
     accumulator, transactions = producer._accumulator, producer._transaction_manager
     if transactions.is_transactional():
         transactions.maybe_add_partition_to_transaction(partition)
@@ -87,8 +127,11 @@ def send_batch(producer: Any, partition: TopicPartition, buffer: bytearray, coun
     accumulator._incomplete.add(batch)
     with accumulator._tp_lock(partition):
         accumulator._batches[partition].append(batch)
-    producer._sender.wakeup()
     return batch
+
+
+def wake(producer: Any) -> None:
+    producer._sender.wakeup()
 
 
 def await_batch(producer: Any, batch: Any, seconds: float) -> int:

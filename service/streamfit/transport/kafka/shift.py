@@ -7,43 +7,22 @@ interruption the whole shift is thrown away, and the next one restores what was 
 import bisect
 import contextlib
 import logging
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from streamfit.engine.commands import Command
 from streamfit.engine.node import Node
-from streamfit.engine.observer import Observer
 from streamfit.engine.snapshot import Snapshot
-from streamfit.errors import StreamfitError
-from streamfit.settings import ModelSettings
-from streamfit.transport.kafka import feed
 from streamfit.transport.kafka.checkpoints import Checkpoints
-from streamfit.transport.kafka.feed import Lane
-from streamfit.transport.kafka.options import Running, Topics
-from streamfit.transport.kafka.origin import Origin
-from streamfit.transport.kafka.ports import Cluster, Fetched, Member, Membership
+from streamfit.transport.kafka.intake import Intake, Piece, seek
+from streamfit.transport.kafka.ports import Fetched, Member, Membership, Place
 from streamfit.transport.kafka.publisher import Publisher
 from streamfit.transport.kafka.reading import read_until
+from streamfit.transport.kafka.service import Service
 from streamfit.transport.kafka.state import StateLog
 
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS, _BACKLOG_COMMIT_SECONDS = 0.1, 2.0
-_BACKLOG = 10_000  # records
-_IDLE_SECONDS, _GATHER_SECONDS = 0.25, 0.01
-
-
-@dataclass(frozen=True)
-class Service:
-    cluster: Cluster
-    topics: Topics
-    settings: ModelSettings
-    running: Running
-    origin: Origin
-    observer: Observer
-    clock: Callable[[], float] = time.monotonic
-    wall_clock: Callable[[], float] = time.time
-    sleep: Callable[[float], None] = time.sleep
+_IDLE_SECONDS = 0.25
 
 
 class Pace:
@@ -60,7 +39,7 @@ class Pace:
 
 class Shift:
     def __init__(self, service: Service, member: Member, membership: Membership, stack: contextlib.ExitStack) -> None:
-        self.service, self.member, self.membership = service, member, membership
+        self.service, self.member, self.membership, self.stack = service, member, membership, stack
         cluster, topics, self.partitions = service.cluster, service.topics, membership.partitions
         self.observer, self.control = service.observer, (topics.own["control"], 0)
         self.node = Node(service.settings, cluster.partitions(topics.sources[0]), service.origin.history)
@@ -71,7 +50,6 @@ class Shift:
         self.publisher = Publisher(cluster, topics, self.writer)
         self.checkpoints = Checkpoints(cluster, topics.own["checkpoints"])
         self.state = StateLog(topics.own["state"], service.origin, self._blank)
-        self.lanes: dict[int, list[Lane]] = {}
         self.commands: list[tuple[int, Command | None]] = []
         self.changed: set[int] = set()
         self.commit_after = 0.0  # no sooner than this
@@ -103,70 +81,38 @@ class Shift:
             node.progress[partition].command = max(node.progress[partition].command, self.service.origin.first_command)
         self.follower.start({place: positions[place] for place in (self.control, *map(self.state.place, peers))})
         self.observer.serving(node)
-        self._seek()
+        lanes, skipped = seek(self.service, node)
+        self.intake = self.stack.enter_context(contextlib.closing(Intake(self.service, self.member, node, lanes)))
+        for partition in skipped:
+            self._note_change(partition)
         self._share()
         self._obey()
 
-    def _seek(self) -> None:
-        """Go on from the snapshots' offsets. The group's offsets are committed too, but only for others to see."""
-        cluster, sources = self.service.cluster, self.service.topics.sources
-        places = [(topic, partition) for partition in self.partitions for topic in sources]
-        firsts, ends, lasts = (cluster.offsets(places, which) for which in ("first", "stable", "last"))  # type: ignore[arg-type]
-        starts = {}
-        for place in places:
-            topic, partition = place
-            chosen = self.service.origin.starts.get(topic, [])[partition : partition + 1] or [firsts[place]]
-            saved = self.node.progress[partition].offsets.get(topic, chosen[0])
-            if saved > lasts[place]:
-                raise StreamfitError(
-                    f"Partition {partition} of {topic} ends at offset {lasts[place]}, but {saved} records were read from it. "
-                    "If the topic was made anew, carry the model to a new --name with `inspect --save` and `run --init`."
-                )
-            if (gap := firsts[place] - saved) > 0:
-                log.warning("%s records of %s, partition %d, were deleted before they were read.", f"{gap:,}", *place)
-                self.node.tasks[partition].tally["skipped"] += gap
-                self._note_change(partition)
-            starts[place] = max(saved, firsts[place])
-            self.lanes.setdefault(partition, []).append(Lane(starts[place], ends[place]))
-        self.member.start(starts)
-
-    @property
-    def lag(self) -> int:
-        return sum(max(lane.end - lane.offset, 0) for lanes in self.lanes.values() for lane in lanes)
-
     def turn(self) -> None:
-        """One poll and all that follows from it."""
-        service, started = self.service, self.service.clock()
+        """One piece of input, or a wait for one, and whatever has fallen due."""
+        clock, intake = self.service.clock, self.intake
         self._take_checkpoints()
-        wait = min(max(self._commit_at() - started, 0), _IDLE_SECONDS) if self.changed else _IDLE_SECONDS
-        for fetched in self.member.poll(wait):
-            self._process(fetched)
-        self.observer.lagging(self.lag)
+        if piece := intake.next(
+            min(max(self._commit_at() - clock(), 0), _IDLE_SECONDS) if self.changed else _IDLE_SECONDS
+        ):
+            self._process(piece)
+        self.observer.lagging(intake.lag)
         self.following.run(self._keep_up)
         self.sharing.run(self._share)
-        if service.clock() >= self.report_at:
-            self.report(0.05 if self.lag > _BACKLOG else 0.02 if self.changed else 0.2)
-        self._commit_if_due()
-        if self.changed and not self.lag:  # let a trickle gather, since each step has a fixed cost
-            service.sleep(max(min(started + _GATHER_SECONDS, self._commit_at()) - service.clock(), 0))
+        if clock() >= self.report_at:
+            self.report(0.02 if self.changed else 0.2)
+        if clock() >= self._commit_at():
+            self.commit()
 
-    def _process(self, fetched: Fetched) -> None:
-        topic, partition = fetched.place
-        sources, lanes = self.service.topics.sources, self.lanes[partition]
-        lanes[sources.index(topic)].add(fetched)
-        self._note_change(partition)
-        while messages := feed.take(lanes, self.node.tasks[partition].step_rows):
+    def _process(self, piece: Piece) -> None:
+        self._note_change(piece.partition)
+        for columns in piece.columns:
             with self.observer.lock:
-                outputs = list(self.node.step(partition, messages))
-            self._note_change(partition)
+                outputs = list(self.node.feed(piece.partition, columns))
             for output in outputs:
-                self.publisher.output(partition, output)
-                self.observer.stepped(partition, output)
-            if self.service.clock() >= self.changed_at + _BACKLOG_COMMIT_SECONDS:
-                self.commit()
-        if len(lanes) > 1:
-            for source, lane in zip(sources, lanes, strict=True):
-                self.member.pause((source, partition), lane.full)
+                self.publisher.output(piece.partition, output)
+                self.observer.stepped(piece.partition, output)
+        self.node.progress[piece.partition].offsets |= piece.offsets
 
     def _follow(self, fetched: Fetched) -> None:
         if fetched.place == self.control:
@@ -216,8 +162,9 @@ class Shift:
                 log.error("Partition %d cannot roll back: its checkpoint is no longer in the topic.", partition)
         if command.replaces_models:
             self._checkpoint(partition, command.at)
+        offset = self.node.progress[partition].offsets[self.service.topics.sources[0]]
         with self.observer.lock:
-            self.node.obey(partition, command, number, checkpoint, self.lanes[partition][0].offset)
+            self.node.obey(partition, command, number, checkpoint, offset)
 
     def _checkpoint(self, partition: int, at: int) -> None:
         times = self.node.progress[partition].checkpoints
@@ -238,7 +185,7 @@ class Shift:
         with self.observer.lock:
             if self.publisher.reports(self.node, seconds):
                 self._note_change(self.partitions[0])
-        self.report_at = started + max(1 if self.lag > _BACKLOG else 0.5, 2 * (self.service.clock() - started))
+        self.report_at = started + max(1 if self.intake.behind else 0.5, 2 * (self.service.clock() - started))
 
     def _note_change(self, partition: int) -> None:
         if not self.changed:
@@ -246,20 +193,15 @@ class Shift:
         self.changed.add(partition)
 
     def _commit_at(self) -> float:
-        return self.changed_at + _BACKLOG_COMMIT_SECONDS if self.lag > _BACKLOG else self.commit_after
-
-    def _commit_if_due(self) -> None:
-        if self.service.clock() >= self._commit_at():
-            self.commit()
+        return self.changed_at + _BACKLOG_COMMIT_SECONDS if self.intake.behind else self.commit_after
 
     def commit(self) -> None:
         if not self.changed:
             return
-        started, offsets = self.service.clock(), {}
+        started, offsets = self.service.clock(), dict[Place, int]()
         self.publisher.withdraw(self.node)
         for partition in sorted(self.changed):
-            for topic, lane in zip(self.service.topics.sources, self.lanes[partition], strict=True):
-                self.node.progress[partition].offsets[topic] = offsets[topic, partition] = lane.offset
+            offsets |= {(topic, partition): offset for topic, offset in self.node.progress[partition].offsets.items()}
             with self.observer.lock:
                 changes = self.node.changes(partition)
             self.state.write(self.writer, partition, changes)

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable, Generator, Iterator
 
 from streamfit.transport.kafka.ports import Interrupted, Member, OutOfRange, Reassigned
-from streamfit.transport.kafka.shift import Service, Shift
+from streamfit.transport.kafka.service import Service
+from streamfit.transport.kafka.shift import Shift
 
 log = logging.getLogger(__name__)
 _MOST_BACKOFF_SECONDS = 2.0
@@ -20,7 +21,8 @@ def _shift(service: Service, member: Member, stopping: Callable[[], bool]) -> It
         log.info("Standing by: every partition has a worker already.")
         service.observer.standing_by()
         while not stopping():
-            list(member.poll(0.5))
+            list(member.poll(0))
+            service.sleep(0.2)
             yield
         return
     with contextlib.ExitStack() as stack:

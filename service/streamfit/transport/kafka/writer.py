@@ -16,7 +16,7 @@ from streamfit.transport.kafka.faults import translated
 from streamfit.transport.kafka.ports import Interrupted, Membership, Place, Reassigned
 
 _DEADLINE_SECONDS = 15
-_UNACKNOWLEDGED_BYTES = 32 << 20
+_REQUEST_BYTES, _UNACKNOWLEDGED_BYTES = 6 << 20, 20 << 20
 
 
 class KafkaWriter:
@@ -24,7 +24,7 @@ class KafkaWriter:
         self.producer, self.batch_bytes = producer, batch_bytes
         self.transactional, self.in_transaction = producer.config["transactional_id"] is not None, False
         self.unacknowledged: deque[tuple[Any, int]] = deque()
-        self.unacknowledged_bytes = 0
+        self.unacknowledged_bytes = self.held_bytes = 0
         self.last_offset = -1  # of the latest batch to be acknowledged
 
     def limit(self, topic: str) -> int:
@@ -51,9 +51,16 @@ class KafkaWriter:
                     (seams.send_batch(self.producer, TopicPartition(*place), buffer, stop - start), size)
                 )
                 self.unacknowledged_bytes, start = self.unacknowledged_bytes + size, stop
-                self.flush(_UNACKNOWLEDGED_BYTES)
+                self.held_bytes += size
+                # Each request costs the client and the broker much the same, however many partitions it serves.
+                if self.held_bytes > _REQUEST_BYTES:
+                    self.flush(_UNACKNOWLEDGED_BYTES)
+        if not self.transactional:
+            self.flush(_UNACKNOWLEDGED_BYTES)
 
     def flush(self, leave_bytes: int = 0) -> None:
+        seams.wake(self.producer)
+        self.held_bytes = 0
         with translated():
             while self.unacknowledged and (
                 self.unacknowledged_bytes > leave_bytes or self.unacknowledged[0][0].is_done

@@ -1,0 +1,166 @@
+"""What an operator feels: latency, start-up, idling, and large state."""
+
+import http.client
+import os
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import orjson
+from confluent_kafka import Producer
+
+from benchmarks.measuring import FIGURE_HEADING, RATIO_HEADING, Bench, memory_mb
+from benchmarks.offline import STREAMFIT, seconds
+from benchmarks.on_kafka import drain
+from benchmarks.workloads import Workload, load_late_labels, write_files
+from tests.support.kafka import Worker, wait_for
+
+FORMULA = Workload().formula
+
+
+def _predict_p99(worker: Worker, body: bytes, go_on) -> float:
+    connection, took = http.client.HTTPConnection("127.0.0.1", worker.port), []
+    while go_on(len(took)):
+        started = time.perf_counter()
+        connection.request("POST", "/predict", body)
+        assert b"prediction" in connection.getresponse().read()
+        took.append(time.perf_counter() - started)
+        time.sleep(0.002)
+    return 1000 * float(np.quantile(took, 0.99))
+
+
+def _end_to_end_p99(bench: Bench, topic: str, values: list[bytes]) -> float:
+    """At 10,000 messages a second, from `produce` to a committed reader. The first two seconds are left out."""
+    producer = Producer({"bootstrap.servers": bench.broker.address, "linger.ms": 2})
+    reader, sent, waits = bench.broker.reader(f"{topic}.predictions"), [], []
+    began = time.perf_counter()
+    while len(waits) < len(values):
+        while len(sent) < min(len(values), (time.perf_counter() - began) * 10_000):
+            producer.produce(topic, values[len(sent)])
+            sent.append(time.perf_counter())
+        for message in reader.consume(5000, 0.002):
+            if not message.error():
+                waits.append(time.perf_counter() - sent[orjson.loads(message.value())["id"]])
+        assert time.perf_counter() - began < 120
+    reader.close()
+    return 1000 * float(np.quantile(waits[min(20_000, len(waits) // 2) :], 0.99))
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def latency(bench: Bench) -> None:
+    print(FIGURE_HEADING)
+    topic, values = bench.broker.topic(4), [value for _, value in Workload(bench.size(220_000)).records()]
+    with Worker(bench.broker, FORMULA, topic) as worker:
+        worker.wait_ready()
+        bench.figure(
+            "Produce to committed reader at 10,000 a second, p99", _end_to_end_p99(bench, topic, values), "ms", 200
+        )
+        bench.figure(
+            "`POST /predict`, idle worker, p99", _predict_p99(worker, values[0], lambda done: done < 2000), "ms", 10
+        )
+        pid = worker.process.pid
+        cpu, memory = _cpu_seconds(pid), memory_mb(pid, "VmRSS")
+        time.sleep(30)
+        bench.figure("Idle worker, over 30 s", (_cpu_seconds(pid) - cpu) / 0.3, "% of a core", 2)
+        bench.figure("Memory gained in those 30 s", memory_mb(pid, "VmRSS") - memory, "MB")
+
+    count = bench.size(10_000_000)
+    with Worker(bench.broker, FORMULA, topic := Workload(count).load(bench.broker)) as worker:
+        worker.wait_ready()
+        for share in (0.1, 1):
+            wait_for(lambda share=share: worker.metric("streamfit_rows_read_total") >= share * count, 300)
+            read = worker.metric("streamfit_rows_read_total")
+            bench.figure(
+                f"Peak memory of a plain worker after {read / 1e6:.1f} million messages",
+                memory_mb(worker.process.pid),
+                "MB",
+                400,
+            )
+    with Worker(bench.broker, FORMULA, topic, name=bench.broker.fresh_name()) as worker:
+        worker.wait_ready()
+        busy = _predict_p99(
+            worker, values[0], lambda done: done % 20 or bench.broker.committed(worker.name) < 0.8 * count
+        )
+        bench.figure("`POST /predict`, under full load, p99", busy, "ms")
+    bench.broker.delete(topic, worker.name)
+
+
+def _first_prediction(bench: Bench, topic: str, **environment: str) -> float:
+    started = time.perf_counter()
+    with Worker(bench.broker, FORMULA, topic, name=bench.broker.fresh_name(), environment=environment) as worker:
+        wait_for(lambda: bench.broker.committed(worker.name) > 0, 90, every=0.02)
+        return time.perf_counter() - started
+
+
+def start_up(bench: Bench) -> None:
+    print(FIGURE_HEADING)
+    topic, replay = (
+        Workload(1000).load(bench.broker),
+        [*STREAMFIT, "replay", write_files(bench.folder, 1000)["csv"], FORMULA],
+    )
+    for what, measure, most in (
+        ("`--help`", lambda: seconds(*STREAMFIT, "--help"), 0.3),
+        ("`run`, launch to first committed prediction", lambda: _first_prediction(bench, topic), 2),
+        ("`replay` of 1,000 rows, whole command", lambda: seconds(*replay), 2),
+    ):
+        measure()
+        bench.figure(what, statistics.median(bench.in_turns(measure)[0]), "s", most)
+    bench.figure(
+        "`run`, the first time (compiling)",
+        _first_prediction(bench, topic, XDG_CACHE_HOME=str(bench.folder / "a")),
+        "s",
+        20,
+    )
+    bench.figure(
+        "`replay`, the first time (compiling)", seconds(*replay, XDG_CACHE_HOME=str(bench.folder / "b")), "s", 20
+    )
+
+
+def _large(bench: Bench, topics: list[str], *flags: str) -> tuple[float, float, float]:
+    """The rate, the peak memory of draining or restoring, and the seconds from launch to restored."""
+    name = bench.broker.fresh_name()
+    with Worker(bench.broker, FORMULA, topics[0], *flags, name=name) as worker:
+        rate, memory = drain(bench, worker, topics)
+        assert worker.metric("streamfit_rows_rejected_total") == 0
+        state = [worker.metric(f"streamfit_{gauge}") for gauge in ("labels_waiting", "model_rows")]
+    started = time.perf_counter()
+    with Worker(bench.broker, FORMULA, topics[0], *flags, name=name) as worker:
+        worker.wait_ready()
+        restore, memory = time.perf_counter() - started, max(memory, memory_mb(worker.process.pid))
+        assert state == [worker.metric(f"streamfit_{gauge}") for gauge in ("labels_waiting", "model_rows")]
+    bench.broker.delete(name)
+    return rate, memory, restore
+
+
+def large_state(bench: Bench) -> None:
+    print(RATIO_HEADING)
+    count, broker, figures = bench.size(2_000_000), bench.broker, []
+    plain = Workload(count).load(broker)
+    for title, load, keyed, must in (
+        ("1,000 keys", lambda: [Workload(count, keys=1000).load(broker)], True, None),
+        ("10,000 keys", lambda: [Workload(count, keys=10_000).load(broker)], True, 0.5),
+        ("100,000 keys", lambda: [Workload(count, keys=100_000).load(broker)], True, None),
+        ("late labels, 360,000 waiting", lambda: load_late_labels(broker, bench.size(360_000), count), False, None),
+        (
+            "late labels, 3.6 million waiting",
+            lambda: load_late_labels(broker, bench.size(3_600_000), count),
+            False,
+            0.5,
+        ),
+    ):
+        topics = list(load())
+        flags = ["--key", "sensor"] if keyed else ["--labels", topics[1]]
+        results, usual = bench.in_turns(lambda t=topics, f=flags: _large(bench, t, *f), lambda: _large(bench, [plain]))
+        bench.ratio(f"Kafka, {title}", "streamfit, plain", [r[0] for r in results], [r[0] for r in usual], must)
+        figures.append((f"Peak memory, {title}", max(r[1] for r in results), "MB", must and 1500))
+        figures.append((f"Launch to restored, {title}", max(r[2] for r in results), "s", must and 30))
+        broker.delete(*topics)
+    broker.delete(plain)
+    print(FIGURE_HEADING)
+    for figure in figures:
+        bench.figure(*figure)

@@ -1,0 +1,167 @@
+"""A task driven by calls from Python, with dicts and data frames in place of messages."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from streamfit.codec.columns import decode
+from streamfit.codec.schema import Kind
+from streamfit.codec.values import messages_of
+from streamfit.engine.direct import Direct
+from streamfit.engine.models import Models
+from streamfit.engine.output import Output
+from streamfit.engine.task import Task
+from streamfit.engine.waiting import Waiting
+from streamfit.engine.whole import Whole
+from streamfit.errors import UsageError
+from streamfit.jit import Floats
+from streamfit.model.layout import PREDICTION, THETA
+from streamfit.problems import Reason
+
+# These are facts about the data, and warn. Any other reason is a mistake of the caller's, and raises.
+_SKIPPED = (Reason.GLITCH, Reason.OUT_OF_RANGE, Reason.NO_FIELDS, Reason.TOO_MANY_KEYS)
+_DIRECT_ROWS = 4096
+_PLAIN = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
+
+
+def _complain(outputs: Iterable[Output]) -> None:
+    problems = [some.problem(row) for output in outputs for some in output.rejects for row in range(len(some.offsets))]
+    if problems:
+        worst = min(problems, key=lambda problem: problem.reason in _SKIPPED)
+        message = (
+            worst.detail if len(problems) == 1 else f"{len(problems)} rows were set aside, such as: {worst.detail}"
+        )
+        if worst.reason not in _SKIPPED:
+            raise ValueError(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+class Calls:
+    def __init__(self, models: Models) -> None:
+        settings, formula = models.settings, models.formula
+        if len(formula.target_fields) != 1:
+            raise UsageError("The target must be made from one field, which y supplies.")
+        if (settings.forgetting.timed or settings.key_ttl) and not settings.time:
+            raise UsageError("A duration needs time=FIELD, since calls have no timestamps.")
+        self.task, self.models, self.schema = Task(models, Waiting(formula.row_width, 0, 0)), models, formula.schema
+        self.whole, self.target = Whole(settings, formula, {0: self.task}, None), formula.target_fields[0]
+        self._directs: dict[int, Direct] = {}
+
+        # The short way takes plain numbers, and keys and levels that the long way has met before.
+        inputs, levels = formula.schema.inputs, [category.level for category in formula.categories]
+        numeric = [i for i, (field, kind) in enumerate(inputs) if kind == Kind.NUMBER and field != self.target]
+        self._numbers = [inputs[i].field for i in numeric]
+        self._cells = np.array([*numeric, [field for field, _ in inputs].index(self.target)])
+        self._named = [
+            [inputs[formula.text_inputs[c.level]].field for c in term.categories if c.level in formula.text_inputs]
+            for term in formula.sparse_terms
+        ]
+        self._short = not (self.schema.times or settings.missing) and set(levels) <= formula.text_inputs.keys()
+        self._numeric = self._short and not levels and not settings.key
+
+    def _direct(self, count: int) -> Direct:
+        direct = self._directs.get(count)
+        if direct is None or direct.bank is not self.models.bank:
+            if len(self._directs) > 8:
+                self._directs.clear()
+            direct = self._directs[count] = Direct(self.task, count)
+        return direct
+
+    def _filled(self, x: Mapping[Any, Any], y: Any) -> Direct | None:
+        if not self._short:
+            return None
+        values = [*map(x.get, self._numbers), y]
+        if not _PLAIN.issuperset(map(type, values)):
+            return None
+        direct = self._direct(1)
+        direct.flat_inputs[self._cells] = values
+        if self._numeric:
+            return direct
+        for term, fields in enumerate(self._named):
+            column = self.models.levels.first_column.get((term, tuple(map(_name, map(x.get, fields)))))
+            if column is None:
+                return None
+            direct.place(term, column)
+        if self.schema.key:
+            direct.slot[0] = self.models.slots.get(_name(x.get(self.schema.key)).encode(errors="replace"), 0)
+        return direct if direct.slot[0] or not self.schema.key else None
+
+    def _fed(self, rows: Iterable[Mapping[Any, Any]]) -> list[Output]:
+        messages = messages_of(rows, self.schema, self.task.tally["read"])
+        return [
+            output for columns in self.task.decode(messages) for output in self.task.feed(columns) if output.rejects
+        ]
+
+    def _long_predict(self, rows: Iterable[Mapping[Any, Any]]) -> Floats:
+        messages = messages_of(({**row, self.target: None} for row in rows), self.schema, 0)
+        output = self.task.answer(decode(messages, self.schema))
+        _complain([output])
+        # A row that was set aside gets the mean target.
+        predictions = np.full(len(messages), self.models.bank.columns[0, THETA, 0])
+        predictions[output.answered] = output.table[output.answered, PREDICTION]
+        return np.nan_to_num(predictions)
+
+    def learn_row(self, x: Mapping[Any, Any], y: Any) -> None:
+        direct = self._filled(x, y)
+        if not (direct and direct.learn()):
+            _complain(self._fed([{**x, self.target: y}]))
+
+    def predict_row(self, x: Mapping[Any, Any]) -> float:
+        direct = self._filled(x, math.nan)
+        return direct.predictions.item() if direct and direct.predict() else self._long_predict([x]).item()  # type: ignore[no-any-return]
+
+    def _matrix(self, frame: Any) -> Floats | None:
+        """The frame's numbers as [field, row], if that is all that the formula needs."""
+        is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+        names = frame.columns.tolist() if is_pandas else nw.from_native(frame).columns
+        if not self._numeric or not set(self._numbers) <= set(names):
+            return None
+        if not is_pandas:
+            values = nw.from_native(frame)[:, self._numbers].to_numpy().T
+        elif names == self._numbers:
+            values = frame.to_numpy().T
+        else:
+            values = frame.take([names.index(name) for name in self._numbers], axis=1).to_numpy().T
+        return values if values.dtype.kind in "fiub" and values.shape == (len(self._numbers), len(frame)) else None
+
+    def _pieces(self, matrix: Floats, targets: Any) -> Iterable[tuple[slice, Direct]]:
+        for start in range(0, matrix.shape[1], _DIRECT_ROWS):
+            rows = slice(start, min(start + _DIRECT_ROWS, matrix.shape[1]))
+            direct = self._direct(rows.stop - start)
+            direct.inputs[self._cells[:-1]] = matrix[:, rows]
+            direct.inputs[self._cells[-1]] = math.nan if targets is None else targets[rows]
+            yield rows, direct
+
+    def learn_frame(self, frame: Any, y: Any) -> None:
+        targets, matrix = y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y), self._matrix(frame)
+        if targets.shape != (len(frame),):
+            raise ValueError(f"X has {len(frame)} rows, and y has the shape {targets.shape}.")
+        left = [slice(0, len(frame))]
+        if matrix is not None and targets.dtype.kind in "fiub":
+            left = (rows for rows, direct in self._pieces(matrix, targets) if not direct.learn())  # type: ignore[assignment]
+        outputs = []
+        for rows in left:
+            labelled = ({**x, self.target: y} for x, y in zip(_rows(frame, rows), targets[rows], strict=True))
+            outputs += self._fed(labelled)
+        _complain(outputs)
+
+    def predict_frame(self, frame: Any) -> Floats:
+        if (matrix := self._matrix(frame)) is None:
+            return self._long_predict(_rows(frame, slice(None)))
+        predictions = np.empty(len(frame))
+        for rows, direct in self._pieces(matrix, None):
+            predictions[rows] = direct.predictions if direct.predict() else self._long_predict(_rows(frame, rows))
+        return predictions
+
+
+def _name(value: Any) -> str:
+    """As a level or key would be stored, for the types where that is plain; otherwise what none is."""
+    return value or "\0" if type(value) is str else str(value) if type(value) is int else "\0"
+
+
+def _rows(frame: Any, rows: slice) -> Iterable[Mapping[Any, Any]]:
+    return nw.from_native(frame)[rows].iter_rows(named=True)  # type: ignore[no-any-return]

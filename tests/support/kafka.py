@@ -1,0 +1,259 @@
+"""A real broker, worker processes, and confluent-kafka as the independent judge."""
+
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+import uuid
+from pathlib import Path
+
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parents[2]
+STREAMFIT = [sys.executable, "-m", "streamfit"]
+# Below the range that the system hands out, and apart for each process.
+_PORTS = itertools.cycle(range(10_000 + os.getpid() % 40 * 500, 10_500 + os.getpid() % 40 * 500))
+
+
+def free_port():
+    for port in _PORTS:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+    raise AssertionError
+
+
+def wait_for(condition, seconds=60, every=0.1):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(every)
+    return result
+
+
+def streamfit(*arguments, status=0, stdin=None, environment=None):
+    command = [*STREAMFIT, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=180, input=stdin, env=os.environ | (environment or {})
+    )
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+    return done
+
+
+def fetch(url, body=None, headers=None):
+    """The status and the body. Nobody listening is status 0."""
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, body, headers or {}), timeout=20) as reply:
+            return reply.status, reply.read()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()
+    except OSError:
+        return 0, b""
+
+
+class Broker:
+    def __init__(self, folder, *settings, port=None, controller=None, format_arguments=""):
+        self.folder, self.settings, self.port = folder, settings, port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.config = {"bootstrap.servers": self.address, "log_level": 0}
+        self.environment = {
+            "BROKER_DIR": str(folder),
+            "BROKER_CONTROLLER_PORT": str(controller or free_port()),
+            "BROKER_FORMAT_ARGS": format_arguments,
+        }
+
+    def __enter__(self):
+        self.folder.mkdir(exist_ok=True)
+        with open(self.folder / "log", "ab") as log:
+            command = [ROOT / "scripts/broker", str(self.port), "log.segment.delete.delay.ms=100", *self.settings]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.environment)
+        try:
+            wait_for(self._answers, 240, every=0.3)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        self.admin = AdminClient(self.config)
+        try:
+            return self.admin.list_topics(timeout=1).brokers
+        except KafkaException:
+            return False
+
+    def __exit__(self, *_):
+        """The launcher passes this on as kill -9."""
+        self.process.terminate()
+        self.process.wait()
+
+    def fresh_name(self):
+        return f"t{uuid.uuid4().hex[:10]}"
+
+    def topic(self, partitions=1, name=None, config=None):
+        name = name or self.fresh_name()
+        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        wait_for(lambda: self._serves(name, partitions), every=0.02)
+        return name
+
+    def _serves(self, topic, partitions):
+        try:
+            return len(self.ends(topic)) == partitions
+        except KafkaException:
+            return False
+
+    def delete(self, *prefixes):
+        doomed = [topic for topic in self.admin.list_topics().topics if topic.startswith(prefixes)]
+        for future in self.admin.delete_topics(doomed).values():
+            future.result()
+
+    def places(self, topic):
+        return [TopicPartition(topic, p) for p in sorted(self.admin.list_topics(topic, 20).topics[topic].partitions)]
+
+    def ends(self, topic):
+        places = self.places(topic)
+        found = self.admin.list_offsets({place: OffsetSpec.latest() for place in places}) if places else {}
+        return {place.partition: future.result().offset for place, future in found.items()}
+
+    def end_offset(self, topic):
+        return sum(self.ends(topic).values())
+
+    def committed(self, group):
+        try:
+            found = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
+        except KafkaException:
+            return 0
+        return sum(max(place.offset, 0) for place in found.topic_partitions)
+
+    def produce(self, topic, records, key=None, partition=None, timestamp=None, config=None):
+        """`key`, `partition` and `timestamp` are functions of a record's index and the record."""
+        producer = Producer(
+            self.config | {"enable.idempotence": True, "queue.buffering.max.messages": 0} | (config or {})
+        )
+        for i, record in enumerate(records):
+            given = {"key": key, "partition": partition, "timestamp": timestamp}
+            value = json.dumps(record).encode() if isinstance(record, dict) else record
+            producer.produce(topic, value, **{name: choose(i, record) for name, choose in given.items() if choose})
+        assert producer.flush(60) == 0
+
+    def reader(self, topic):
+        settings = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True, "check.crcs": True}
+        consumer = Consumer(
+            self.config
+            | settings
+            | {
+                "isolation.level": "read_committed",
+                "auto.offset.reset": "earliest",
+                "fetch.wait.max.ms": 20,
+                "fetch.queue.backoff.ms": 10,
+            }
+        )
+        consumer.assign(self.places(topic))
+        return consumer
+
+    def read(self, topic):
+        """Every committed record."""
+        consumer, records, left = self.reader(topic), [], {place.partition for place in self.places(topic)}
+        deadline = time.monotonic() + 90
+        while left:
+            assert time.monotonic() < deadline
+            for message in consumer.consume(10_000, 0.05):
+                if message.error():
+                    left.discard(message.partition())
+                else:
+                    records.append(message)
+        consumer.close()
+        return records
+
+    def predictions(self, name):
+        return [json.loads(message.value()) for message in self.read(f"{name}.predictions")]
+
+    def rejects(self, name):
+        found = self.read(f"{name}.rejects")
+        return [{key: value.decode() for key, value in m.headers()} | {"record": m.value()} for m in found]
+
+    def command(self, command, name, *flags, **options):
+        return streamfit(command, "--brokers", self.address, "--name", name, *flags, **options)
+
+    def inspect(self, name, *flags):
+        return json.loads(self.command("inspect", name, "--json", *flags).stdout)
+
+
+class Worker:
+    """`streamfit run` in a process of its own."""
+
+    def __init__(self, broker, formula, topic, *flags, name=None, address=None, environment=None):
+        self.broker, self.topic, self.name, self.port = broker, topic, name or topic, free_port()
+        self.url, self.output = f"http://127.0.0.1:{self.port}", tempfile.TemporaryFile()  # noqa: SIM115
+        where = ["--brokers", address or broker.address, "--input", topic, "--name", self.name]
+        command = [*STREAMFIT, "run", formula, *where, "--http", f"127.0.0.1:{self.port}", *map(str, flags)]
+        self.process = subprocess.Popen(
+            command, stdout=self.output, stderr=self.output, env=os.environ | (environment or {})
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            self.kill()
+            print(self.log)
+        elif self.process.poll() is None:
+            self.stop()
+
+    @property
+    def log(self):
+        return os.pread(self.output.fileno(), 1 << 22, 0).decode()
+
+    def _alive(self):
+        assert self.process.poll() is None, self.log
+        return True
+
+    def wait_ready(self):
+        wait_for(lambda: self._alive() and fetch(f"{self.url}/readyz")[0] == 200, 120, every=0.02)
+        return self
+
+    def wait_done(self, *topics, seconds=120):
+        """Until the group has committed all of the input, and of any other topics named."""
+        end = sum(map(self.broker.end_offset, (self.topic, *topics)))
+        wait_for(lambda: self._alive() and self.broker.committed(self.name) >= end, seconds)
+
+    def metric(self, name, settle=None, **labels):
+        """The sum of the samples. With `settle`, waits for that value: counters move just after a commit."""
+
+        def value():
+            families = text_string_to_metric_families(fetch(f"{self.url}/metrics")[1].decode())
+            samples = (sample for family in families for sample in family.samples if sample.name == name)
+            return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+        if settle is not None:
+            wait_for(lambda: self._alive() and value() == settle)
+        return value()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            assert self.process.wait(60) == 0 and "Traceback" not in self.log, self.log
+        finally:
+            self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def refusal(self):
+        """The message with which it gave up."""
+        assert self.process.wait(90) == 1 and "Traceback" not in self.log, self.log
+        return self.log
