@@ -8,6 +8,7 @@ Prints messages a second, from the first message in to the last one acknowledged
 import gc
 import operator
 import sys
+import tempfile
 import time
 import uuid
 from collections import defaultdict
@@ -136,7 +137,7 @@ def river_quix(job: Job) -> None:
     from quixstreams import Application
 
     step = river_step()
-    tuned = {"consumer_extra_config": _CONSUMER, "producer_extra_config": _PRODUCER}
+    tuned = {"consumer_extra_config": _CONSUMER, "producer_extra_config": _PRODUCER, "state_dir": tempfile.gettempdir()}
     app = Application(job.broker, consumer_group=job.group, auto_offset_reset="earliest", loglevel="ERROR", **tuned)
 
     def timed(row: dict) -> dict:

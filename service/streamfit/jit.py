@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
@@ -97,6 +98,24 @@ def _load_word(_context: Any, source: Any, start: Any) -> Any:
 
 # The eight bytes from `start` on, the first of them lowest. It checks no bounds.
 load_word: Callable[[Bytes, int], int] = intrinsic(_load_word)
+
+
+def _prefetch(_context: Any, array: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        view = context.make_array(signature.args[0])(context, builder, values[0])
+        size = builder.extract_value(view.strides, 0)
+        first = builder.gep(builder.bitcast(view.data, cgutils.voidptr_t), [builder.mul(values[1], size)])
+        hints = [cgutils.int32_t(flag) for flag in (1, 2, 1)]  # data, to be written soon
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(64)) as (at, _):
+            builder.call(hint, [builder.gep(first, [at]), *hints])
+
+    return numba.void(array, numba.int64), emit
+
+
+# Start loading array[row] into the cache.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 # a * b + c, rounded once.
 fma: Callable[[float, float, float], float] = intrinsic(_fma)
 # copy_bytes(target, at, source, start, count) returns at + count. It checks no bounds.

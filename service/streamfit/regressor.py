@@ -77,7 +77,7 @@ class Regressor(base.Regressor):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         task = self._calls.task
         return vars(self) | {
-            "_calls": (shelf.dump(task.models), task.tally, task.clock, task.models.rules["scores"].copy())
+            "_calls": (shelf.dump(task.models), task.counted_refits(), task.clock, task.models.rules["scores"].copy())
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ _SIZE = struct.Struct("<I")
 
 
 def pack(description: dict[str, Any], *blobs: Any) -> bytes:
-    parts = [blob if isinstance(blob, bytes) else blob.tobytes() for blob in blobs]
+    parts = [blob if isinstance(blob, bytes) else blob.reshape(-1).view("u1").data for blob in blobs]
     text = orjson.dumps([description, [len(part) for part in parts]])
     return b"".join([_SIZE.pack(len(text)), text, *parts])
 

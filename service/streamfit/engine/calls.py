@@ -78,7 +78,10 @@ class Calls:
         if not _PLAIN.issuperset(map(type, values)):
             return None
         direct = self._direct(1)
-        direct.flat_inputs[self._cells] = values
+        try:
+            direct.flat_inputs[self._cells] = values
+        except OverflowError:
+            return None
         if self._numeric:
             return direct
         for term, fields in enumerate(self._named):

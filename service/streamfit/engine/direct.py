@@ -68,5 +68,6 @@ class Direct:
             if done < self.count:  # the kernel stopped at a block's end
                 done = process(self.bank, models.rules, models.scratch, self.table, self._events, first)
         tally["read"] += self.count
+        tally["predicted"] += self.count
         tally["learned"] += self.count
         return True

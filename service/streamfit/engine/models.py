@@ -11,7 +11,7 @@ from streamfit.features.formula import Formula
 from streamfit.features.levels import Block, Levels
 from streamfit.jit import Flags, Floats, Ints
 from streamfit.model.bank import clear, new_bank, new_rules, new_scratch, resized
-from streamfit.model.online import NEWCOMERS
+from streamfit.model.layout import NEWCOMERS
 from streamfit.model.refit import refit
 from streamfit.settings import ModelSettings
 from streamfit.texts import Texts
@@ -89,13 +89,15 @@ class Models:
         names = keys[first].tolist()
         slots = np.array([*map(self.slots.get, names, [NEWCOMERS] * len(names)), NEWCOMERS])
         unknown = (slots[codes] == NEWCOMERS) & keys.present
+        born_at = np.zeros(len(slots), np.int64)
         if unknown.any():
             inherited = np.array([*(self.past(name) is not None for name in names), False])
             rows = np.flatnonzero(unknown & (learnable | inherited[codes]))
             for row in np.sort(rows[np.unique(codes[rows], return_index=True)[1]]).tolist():
                 if len(self.slots) <= self.settings.max_keys:
-                    slots[codes[row]] = self.create(names[codes[row]], offsets[row])
-        return np.where(learnable & (slots[codes] == NEWCOMERS), REFUSED, slots[codes])
+                    slots[codes[row]], born_at[codes[row]] = self.create(names[codes[row]], offsets[row]), row
+        found = np.where(np.arange(len(codes)) < born_at[codes], NEWCOMERS, slots[codes])
+        return np.where(learnable & (found == NEWCOMERS), REFUSED, found)
 
     def expire(self, clock: Floats) -> tuple[int, int]:
         """Drop the keys that are overdue at the first row. Returns how many, and for how many rows no more can be.

@@ -12,7 +12,7 @@ from streamfit.codec.columns import Columns
 from streamfit.engine.commands import Command, obey
 from streamfit.engine.models import SHARED, Models
 from streamfit.engine.output import Output
-from streamfit.engine.snapshot import Entries, Progress, Recorder, Snapshot
+from streamfit.engine.snapshot import Progress, Recorder, Snapshot
 from streamfit.engine.statistics import Statistics
 from streamfit.engine.task import Task
 from streamfit.engine.waiting import Waiting
@@ -27,7 +27,7 @@ class Node:
         self.formula = Formula(settings)
         self.tasks: dict[int, Task] = {}
         self.progress: dict[int, Progress] = {}
-        self._recorders: dict[int, Recorder] = {}
+        self.recorders: dict[int, Recorder] = {}
         self._peers: dict[int, tuple[Task, Progress]] = {}
         self._ticks: dict[int, int] = {}  # rows ever learned, by partition
         self._shared_ticks, self._stale = 0, False
@@ -50,7 +50,7 @@ class Node:
         task, progress = snapshot.restore(self.settings, self.formula, needs_kafka_key=needs_kafka_key)
         partition = snapshot.partition
         self.tasks[partition], self.progress[partition] = task, progress
-        self._recorders[partition] = Recorder(task, progress)
+        self.recorders[partition] = Recorder(task, progress)
         task.models.history = self.history
         if self.history is not None:
             task.models.levels.columns_for(self.history.levels.blocks)
@@ -121,6 +121,3 @@ class Node:
             self.progress[partition].epoch = number + 1
             self._rest_on_history(task.models)
             self._note(partition, task)
-
-    def changes(self, partition: int) -> Entries:
-        return self._recorders[partition].changes()

@@ -14,7 +14,8 @@ from streamfit.texts import Texts
 def rehearse(settings: ModelSettings) -> None:
     node = Node.alone(settings)
     row = dict.fromkeys(node.formula.schema.fields, 1)
-    messages = Messages(Texts.of([orjson.dumps(row)]), Envelope(np.arange(1)))
+    rows = [row, row | dict.fromkeys(node.formula.target_fields), {}]  # one to learn, one to wait and one to reject
+    messages = Messages(Texts.of([orjson.dumps(row) for row in rows]), Envelope(np.arange(len(rows))))
     for output in node.step(0, messages):
         output.predictions("", 0)
     node.whole.report()

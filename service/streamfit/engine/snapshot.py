@@ -109,9 +109,14 @@ class Recorder:
         models, checkpoints = self.task.models, list(self.progress.checkpoints)
         return {"levels": models.levels.blocks, "checkpoints": checkpoints, "settings": models.settings}
 
+    def waiting_rows(self, least_bytes: int = 0) -> Entries:
+        """They may be written ahead of the commit, so that they don't pile up."""
+        if self.task.waiting.unlogged_bytes < least_bytes:
+            return {}
+        return {f"w{serial}": chunk for serial, chunk in self.task.waiting.changes().items()}
+
     def changes(self) -> Entries:
-        task, models = self.task, self.task.models
-        entries: Entries = {f"w{serial}": chunk for serial, chunk in task.waiting.changes().items()}
+        task, models, entries = self.task, self.task.models, self.waiting_rows()
         changed = np.flatnonzero(models.unsaved)
         live = np.isfinite(models.bank.head["born"][changed])
         entries |= {f"m{slot}": None for slot in changed[~live].tolist()}
@@ -122,7 +127,7 @@ class Recorder:
         entries |= {name: orjson.dumps(values) for name, values in self.lists.items() if values != old[name]}
         head = {
             "progress": {name: value for name, value in asdict(self.progress).items() if name != "checkpoints"},
-            "tally": task.tally,
+            "tally": task.counted_refits(),
             "clock": task.clock,
             "paused": bool(models.rules["paused"][0]),
             "disowned": sorted(key.decode() for key in models.disowned),

@@ -127,12 +127,16 @@ class Task:
             drifts += self.watch_for_drift(plan.table, events[first:done])
         return events, drifts
 
+    def counted_refits(self) -> Counter[str]:
+        """The tally, after moving into it what the kernel has counted."""
+        for name in ("refits", "failed_refits"):
+            self.tally[name] += int(self.models.rules[name][0])
+            self.models.rules[name] = 0
+        return self.tally
+
     def watch_for_drift(self, table: Floats, events: Records) -> list[Drift]:
         """Follow up on events that the kernel has just carried out."""
         models, drifts = self.models, []
-        for name in ("refits", "failed_refits"):
-            self.tally[name] += int(models.rules[name][0])
-            models.rules[name] = 0
         ends = np.flatnonzero(events["outcome"] >= BLOCK_END)
         rows = events["row"][ends]
         slots = table[rows, SLOT].astype(np.int64)
@@ -188,7 +192,7 @@ class Task:
                 yield Rejects.of_stored(plan.table[delayed], Texts.absent(len(delayed)), False, problem, self.formula)
 
     def _counted(self, output: Output, screened: Screened, events: Records) -> Output:
-        tally, outcomes = self.tally, np.ascontiguousarray(events["outcome"])
+        tally, outcomes = self.counted_refits(), np.ascontiguousarray(events["outcome"])
         for name, flag in _OUTCOMES.items():
             tally[name] += int(np.count_nonzero(outcomes & flag))
         clamped = int(np.count_nonzero(output.published[0]))

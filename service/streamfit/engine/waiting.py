@@ -14,7 +14,7 @@ from streamfit.jit import Bytes, Floats, Ints, Records
 from streamfit.model.layout import PREDICT, TARGET, WEIGHT
 from streamfit.texts import Texts
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 600_000  # of rows: with their ids, about one Kafka record
 
 
 class Dropped(NamedTuple):
@@ -28,7 +28,7 @@ class Dropped(NamedTuple):
 def _grow(array: Any, size: int) -> None:
     # In place, so that the allocator can remap a gigabyte instead of holding it twice.
     if size > len(array):
-        array.resize((size + size // 16 + 64, *array.shape[1:]), refcheck=False)
+        array.resize((size + size // 32 + 64, *array.shape[1:]), refcheck=False)
 
 
 class Waiting:
@@ -70,7 +70,7 @@ class Waiting:
         if index and 4 * (counts["indexed"] + entries + 1) > 3 * len(buckets):
             del buckets
             self.ledger = self.ledger._replace(buckets=np.zeros(0, np.int64))
-            size = 1 << (2 * int(head - counts["tail"] + entries) + 1).bit_length()
+            size = 1 << (3 * int(head - counts["tail"] + entries) // 2 + 1).bit_length()
             self.ledger = self.ledger._replace(buckets=np.zeros(size, np.int64))
             ledger.build_index(self.ledger)
 
@@ -139,6 +139,10 @@ class Waiting:
     def summary(self) -> dict[str, int]:
         tail, head, waiting, _, allowance, _ = self.counts.item()
         return {"tail": self.base + tail, "head": self.base + head, "open": waiting, "allowance": allowance}
+
+    @property
+    def unlogged_bytes(self) -> int:
+        return int(self.base + self.counts["head"] - self.logged) * self.bounds[2]
 
     def changes(self) -> dict[int, bytes | None]:
         """New chunks of the log by serial number, and None for those whose entries have all left."""

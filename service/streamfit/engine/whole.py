@@ -71,7 +71,7 @@ class Whole:
         tasks = self.tasks.values()
         tally: Counter[str] = Counter()
         for task in tasks:
-            tally.update(task.tally)
+            tally.update(task.counted_refits())
         scores = sum((task.models.rules["scores"][0] for task in tasks), np.zeros(SCORES))
         return {
             "formula": self.formula.text,

@@ -22,6 +22,8 @@ _BASES = {
     "gaussian": "gaussian(x, low, high, count) or gaussian(x, low, high, count, width)",
 }
 
+_MOST_CATEGORIES = 6
+
 Products = dict[frozenset[str], tuple[Node, ...]]
 
 
@@ -181,6 +183,8 @@ class Compiler:
         numeric = [[register for _, register in factor.columns] for factor in factors if factor.columns]
         if math.prod(map(len, numeric)) > limits.COLUMNS or len(self.registers) > 100 * limits.COLUMNS:
             self.fail(whole, f"The formula needs more than {limits.COLUMNS} columns.")
+        if len(factors) - len(numeric) > _MOST_CATEGORIES:
+            self.fail(nodes[-1], f"A term can cross at most {_MOST_CATEGORIES} categories.")
         registers = numeric[0] if numeric else [self.constant(1.0)]
         for more in numeric[1:]:
             registers = [self.emit(ops.MULTIPLY, left, right) for right in more for left in registers]

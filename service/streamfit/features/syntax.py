@@ -21,6 +21,10 @@ _TOKEN = re.compile(
 )
 
 
+_MOST_DEPTH = 150
+_TOO_DEEP = f"The formula is nested too deeply, or chains over {_MOST_DEPTH} operators in one term."
+
+
 class Node(NamedTuple):
     kind: str  # "number", "field", "call", or an operator
     value: str
@@ -51,7 +55,12 @@ def parse(text: str) -> tuple[Node, Node]:
         parser.expect("~", "Expected ~ after the target, as in price ~ size + age. Quote an odd name in backticks.")
         terms = parser.terms()
     except RecursionError:
-        raise UsageError("The formula is nested too deeply.") from None
+        raise UsageError(_TOO_DEEP) from None
+    layer = [target, terms]
+    for _ in range(_MOST_DEPTH):
+        layer = [operand for node in layer for operand in node.operands]
+    if layer:
+        raise UsageError(_TOO_DEEP)
     parser.expect("end", "Expected + or the end. Quote an odd name in backticks, and put arithmetic inside I().")
     return target, terms
 

@@ -34,6 +34,7 @@ class Scratch(NamedTuple):
 
     triangle: Floats
     vectors: Floats
+    fit: Floats  # the first three facts of each column, as a refit works them out
     identity: Ints  # 0, 1, 2, …
     family: Ints  # for each column, the categorical pair of a row that can fill it; -1 if dense
 
@@ -66,7 +67,9 @@ def new_bank(slots: int, width: int, fields: int, batched: bool) -> Bank:
 
 def new_scratch(family: Ints) -> Scratch:
     size = len(family) + 1
-    return Scratch(np.zeros((size, size)), np.zeros((6, max(size, RUNGS))), np.arange(size), family)
+    return Scratch(
+        np.zeros((size, size)), np.zeros((6, max(size, RUNGS))), np.zeros((3, size)), np.arange(size), family
+    )
 
 
 def resized(bank: Bank, slots: int, width: int) -> Bank:

@@ -8,13 +8,14 @@ import numpy as np
 
 from streamfit.jit import Floats, Record, inner
 from streamfit.model.lanes import Lanes, least, load, store, total
-from streamfit.model.layout import RUNGS
+from streamfit.model.layout import CLIP, HIGH, LOW, MEAN, RUNGS, SCALE, THETA
 
 _LOSS_DECAY = 0.5 ** (1 / 100)
 _OUTLIER_LOSS = 9.0  # no row counts for more than this many usual rows: 3 standard deviations
 _LEAN_RATE = 0.012
 _LEAN_DECAY = 0.5 ** (1 / 2000)
 _LEFT_BEHIND = 4.0
+_FAR_AHEAD = 10.0
 _FIRST_ALONE = np.eye(RUNGS)[0].copy()
 
 
@@ -105,14 +106,27 @@ def catch_up(head: Record, rules: Record, rungs: Floats) -> None:
 
 
 @inner
-def reset_rungs(head: Record, rungs: Floats, pending: Floats) -> None:
-    """At a refit, drop the corrections that have lately done no better than none."""
+def rebase(model: Record, fit: Floats) -> None:
+    """At a refit, drop the corrections that have lately done no better than none.
+
+    A rung that is far ahead is following a change that the refit has yet to absorb. It keeps its own line, since the
+    refit's move would only push it off. A column that is often clipped cannot be moved over, and is left.
+    """
+    losses, facts, rungs = model.head.losses, model.columns, model.rungs
     for k in range(RUNGS):
-        if not head.losses[k] < head.losses[0]:
+        if not losses[k] < losses[0]:
             for j in range(len(rungs)):
                 rungs[j, k] = 0
-                if pending.shape[1]:
-                    pending[j, k] = 0
+                if model.pending.shape[1]:
+                    model.pending[j, k] = 0
+        elif _FAR_AHEAD * losses[k] < losses[0]:
+            rungs[0, k] += facts[THETA, 0] - fit[THETA, 0]
+            for j in range(1, len(rungs)):
+                slope, reach = facts[THETA, j], max(facts[HIGH, j] - fit[MEAN, j], fit[MEAN, j] - facts[LOW, j])
+                if fit[SCALE, j] > 0 and 0 < facts[SCALE, j] * reach < 1.5 * CLIP:
+                    slope += rungs[j, k] * facts[SCALE, j]
+                    rungs[j, k] = (slope - fit[THETA, j]) / fit[SCALE, j]
+                rungs[0, k] += slope * (fit[MEAN, j] - facts[MEAN, j])
 
 
 def rates_in_use(heads: Record, rules: Record) -> Floats:

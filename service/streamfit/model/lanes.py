@@ -68,6 +68,10 @@ def store(values: Floats, lanes: Lanes) -> None:
     values[:RUNGS] = lanes
 
 
+def first_lane(lanes: Lanes) -> float:
+    return float(lanes[0])
+
+
 def total(lanes: Lanes) -> float:
     return float(np.sum(lanes))
 
@@ -99,6 +103,11 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(args[1], _pointer(context, builder, signature.args[0], args[0]), align=8)
     return context.get_dummy_value()
+
+
+@_compiled(first_lane, numba.float64, _LanesType)
+def _first_lane(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    return builder.extract_element(args[0], cgutils.int32_t(0))
 
 
 @_compiled(total, numba.float64, _LanesType)

@@ -4,6 +4,9 @@ import numpy as np
 
 RUNGS = 12  # learners in the ladder
 
+NEWCOMERS = 0  # with keys, the slot that learns each key's first row and answers for keys that have learned nothing
+CLIP = 4.0  # the rungs see standardised columns cut off here
+
 # A batch is a table of floats, with these cells in each row.
 SLOT = 0  # the model that the row belongs to
 TARGET, WEIGHT, TIME, OFFSET = 1, 2, 3, 4
@@ -11,7 +14,7 @@ WILD = 5  # 1 if a feature lies far outside the range seen
 FROM_LABEL_TOPIC = WILD  # in the row of a label, which has no features
 PREDICTION, REACH, SPREAD = 6, 7, 8  # as published: the interval is PREDICTION ± REACH, sized from SPREAD
 UNIT, MEMO = 9, 10  # what each rung predicted, kept for a late label
-VALUES = MEMO + RUNGS // 2  # the dense columns of Φ, then (column, value) for each categorical one
+VALUES = MEMO + RUNGS // 4  # the dense columns of Φ, then (column, value) for each categorical one
 
 # What is to be done with a row, and what came of it.
 PREDICT, LEARN = 1, 2

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.jit import Bytes, Floats, Ints, Record, Records, inner, kernel
+from streamfit.jit import Bytes, Floats, Ints, Record, Records, inner, kernel, prefetch
 from streamfit.model import ladder
 from streamfit.model.bank import Bank, Scratch, model_at
 from streamfit.model.guards import row_is_glitch, target_is_glitch
-from streamfit.model.lanes import Lanes, least, load, store
+from streamfit.model.lanes import Lanes, first_lane, least, load, store
 from streamfit.model.layout import (
     BLOCK_END,
+    CLIP,
     COUNT,
     GLITCH,
     HIGH,
@@ -20,6 +21,7 @@ from streamfit.model.layout import (
     LOW,
     MEAN,
     MEMO,
+    NEWCOMERS,
     OFFSET,
     ORPHAN,
     PAUSED,
@@ -42,9 +44,8 @@ from streamfit.model.refit import refit
 from streamfit.model.scores import add_score, calibrate, interval_reach
 from streamfit.model.triangle import decay, rotate_in
 
-NEWCOMERS = 0  # with keys, the slot that learns each key's first row and answers for keys that have learned nothing
 BLOCK_ROWS = 100  # the drift detector sees one figure for this many errors
-_CLIP = 4.0
+_PREFETCH_WIDTH = 32  # the processor streams wider models in by itself
 _LEAP_HALF_LIVES, _LEAP_ROWS = 30, 3
 
 EVENT = np.dtype([("row", "i8"), ("learned_rows", "i8"), ("block_error", "f8"), ("action", "u1"), ("outcome", "u1")])
@@ -106,25 +107,25 @@ def _evaluate(model: Record, rules: Record, family: Ints, row: Floats, x: Floats
         if centred != centred:  # a missing value stands at its mean
             centred = 0.0 if rules.intercept else model.triangle[0, j]
         base += facts[THETA, j] * centred
-        z[j] = max(min(centred * facts[SCALE, j], _CLIP), -_CLIP)
+        z[j] = max(min(centred * facts[SCALE, j], CLIP), -CLIP)
     z[0] = rules.intercept
     return ladder.rung_predictions(model.rungs, base, z)
 
 
 @inner
 def _remember(row: Floats, predictions: Lanes, spare: Floats) -> None:
-    """Keep what each rung said, in single precision about the prediction, since millions of rows may wait."""
-    memo: Any = row[MEMO:VALUES].view(np.float32)
+    """Keep what each rung said, in 16 bits about the prediction, since millions of rows may wait."""
+    memo: Any = row[MEMO:VALUES].view(np.int16)
     differences = predictions - row[PREDICTION]
-    row[UNIT] = 1e-290 - min(least(differences), least(0.0 - differences))
+    row[UNIT] = 1e-290 - min(least(differences), least(0.0 - differences)) / 32767
     store(spare, differences * (1 / row[UNIT]))
     for k in range(RUNGS):
-        memo[k] = spare[k]
+        memo[k] = np.rint(spare[k]) if spare[k] == spare[k] else 0
 
 
 @inner
 def _recall(row: Floats, spare: Floats) -> Lanes:
-    memo: Any = row[MEMO:VALUES].view(np.float32)
+    memo: Any = row[MEMO:VALUES].view(np.int16)
     for k in range(RUNGS):
         spare[k] = memo[k]
     return load(spare) * row[UNIT] + row[PREDICTION]
@@ -196,7 +197,7 @@ def _accumulate(model: Record, rules: Record, row: Floats, x: Floats) -> None:
 
 
 @inner
-def _score(model: Record, rules: Record, row: Floats, own: bool) -> None:
+def _score(model: Record, rules: Record, row: Floats, refit_error: float, own: bool) -> None:
     head, error = model.head, row[PREDICTION] - row[TARGET]
     last = len(model.triangle) - 1
     # The baseline is the running mean; before this partition has one, it gets the benefit of the doubt.
@@ -206,7 +207,8 @@ def _score(model: Record, rules: Record, row: Floats, own: bool) -> None:
         return
     add_score(rules.scores, error, row[REACH], baseline_error)
     if not rules.paused and head.ticks >= BLOCK_ROWS:
-        head.block_error += abs(error)
+        # The rungs can hide a change within a few rows, but the refit beneath them goes on showing it.
+        head.block_error += abs(error) + abs(refit_error)
         head.block_rows += 1
 
 
@@ -218,6 +220,12 @@ def process(bank: Bank, all_rules: Records, scratch: Scratch, table: Floats, eve
     for index in range(first, len(events)):
         event = events[index]
         row = table[event.row]
+        if rules.keyed and index + 1 < len(events) and width < _PREFETCH_WIDTH:
+            coming = int(table[events[index + 1].row, SLOT])
+            prefetch(bank.head, coming)
+            prefetch(bank.columns, coming)
+            prefetch(bank.rungs, coming)
+            prefetch(bank.triangle, coming)
         own, learning = int(row[SLOT]), (event.action & LEARN) != 0
         head, event.outcome = bank.head[own], 0
         if learning and row[OFFSET] < head.born:
@@ -247,14 +255,15 @@ def process(bank: Bank, all_rules: Records, scratch: Scratch, table: Floats, eve
             if not learning or (slot != own and row_is_glitch(model, x, target)):
                 continue
             if published:
-                _score(model, rules, row, slot == own)
+                _score(model, rules, row, first_lane(said) - target, slot == own)
             if rules.paused or not complete or row[WEIGHT] != row[WEIGHT]:
                 event.outcome = PAUSED if rules.paused else INCOMPLETE
                 continue
+            if (published or model.head.fitted) and row[WEIGHT] > 0:
+                calibrate(model.head, (row[PREDICTION] if published else blended) - target, row[SPREAD])
             if model.head.fitted and row[WEIGHT] > 0:
                 weights = model.triangle[0, 0]
                 importance = row[WEIGHT] * model.head.count / weights if weights > 0 else 1.0
-                calibrate(model.head, (row[PREDICTION] if published else blended) - target, row[SPREAD])
                 if published and rules.rungs > 1:
                     ladder.weigh_rungs(model.head, said - target, signals, blended - target, importance)
                 _step(model, rules, z, predictions - target, importance)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from streamfit.jit import Floats, Record, inner, kernel
+from streamfit.model import ladder
 from streamfit.model.bank import Bank, Scratch, model_at
 from streamfit.model.descent import COST_ROSE, descend
-from streamfit.model.ladder import reset_rungs
-from streamfit.model.layout import HIGH, LOW, MEAN, SCALE, THETA
+from streamfit.model.layout import HIGH, LOW, MEAN, NEWCOMERS, SCALE, THETA
 from streamfit.model.triangle import back_substitute, decay, merge, rotate_in, rounding_noise, sum_of_squares
 
 _PRIOR_ROWS = 2.0  # the shrinkage weighs as much as this many rows, so it fades as 1/N
+_TYPICAL_KEYS = 20  # with this many keys seen, a key's coefficients are shrunk towards theirs and not towards 0
 _USUAL_INTERVAL = 1000
 
 
@@ -35,59 +36,85 @@ def _gather(model: Record, rules: Record, scratch: Scratch) -> float:
 
 
 @inner
-def _standardise(model: Record, rules: Record, triangle: Floats, count: float, penalties: Floats) -> None:
-    """Note each column's mean and scale, and choose its shrinkage. Both follow the column's units."""
-    facts, target, total = model.columns, len(triangle) - 1, triangle[0, 0]
-    first = 1 if rules.intercept else 0
-    rank = 0
+def _noise_share(triangle: Floats, first: int, count: float) -> float:
+    """Residual variance ÷ the target's variance, or 1 while there are too few rows to tell."""
+    target, rank = len(triangle) - 1, 0
     for j in range(target):
         rank += triangle[j, j] > 0
     variation = sum_of_squares(triangle, target, first) / count
-    noise_share = 1.0
     if count > rank + 2 and variation > 0:
-        noise_share = min(1.0, triangle[target, target] / (count - rank) / variation)
+        return min(1.0, triangle[target, target] / (count - rank) / variation)  # type: ignore[no-any-return]
+    return 1.0
+
+
+@inner
+def _standardise(model: Record, rules: Record, triangle: Floats, count: float, fit: Floats, penalties: Floats) -> None:
+    """Choose each column's mean, scale and shrinkage. All follow the column's units. `fit` holds the prior's scales."""
+    facts, total, first = model.columns, triangle[0, 0], 1 if rules.intercept else 0
+    strength = _PRIOR_ROWS * _noise_share(triangle, first, count) * total / count
     rounding = (100 * rounding_noise(model.head.rows + model.head.other_rows)) ** 2
-    for j in range(1, target):
-        squares, about_zero = sum_of_squares(triangle, j, first), sum_of_squares(triangle, j, 0)
-        facts[MEAN, j] = triangle[0, j] * first
+    for j in range(1, len(triangle) - 1):
+        squares = sum_of_squares(triangle, j, first)
+        about_zero = squares + first * total * triangle[0, j] ** 2
+        # By span, so that a rare level or a spiky feature needs more than one row to earn a large coefficient.
+        size = (facts[HIGH, j] - facts[LOW, j]) ** 2 / 4
+        if rules.half_life > 0 and j < rules.dense:
+            size = min(size, 25 * squares / total)  # a span is never forgotten
+        size = max(size, squares / total, 1 / fit[SCALE, j] ** 2 if fit[SCALE, j] > 0 else 0)
+        fit[MEAN, j] = triangle[0, j] * first
         if squares > rounding * about_zero:
-            facts[SCALE, j] = np.sqrt(total / squares)
-            # By span, so that a rare level or a spiky feature needs more than one row to earn a large coefficient.
-            size = max(squares / total, (facts[HIGH, j] - facts[LOW, j]) ** 2 / 4)
-            shrinkage = _PRIOR_ROWS * noise_share * size * total / count
-            penalties[j] = rules.ridge + shrinkage + max(rounding * about_zero / 100, 1e-16 * squares)
+            fit[SCALE, j] = np.sqrt(total / squares)
+            penalties[j] = rules.ridge + strength * size + max(rounding * about_zero / 100, 1e-16 * squares)
         else:
-            facts[SCALE, j], penalties[j] = 0, about_zero  # constant: its coefficient is pinned to 0
+            fit[SCALE, j], penalties[j] = 0, about_zero  # constant: its coefficient is pinned to the prior
     penalties[0] = 0 if rules.intercept else 1e40 * total
+
+
+@inner
+def _solve(model: Record, rules: Record, scratch: Scratch, fit: Floats, penalties: Floats) -> bool:
+    """Replace the prior in `fit` by the coefficients. Returns False if gradient descent made the cost rise."""
+    triangle, x, theta = scratch.triangle, scratch.vectors[0], scratch.vectors[2]
+    target = len(triangle) - 1
+    for j in range(target):
+        for k in range(j, target):
+            x[k] = k == j
+        x[target], theta[j] = fit[THETA, j] if j else 0.0, model.columns[THETA, j]
+        rotate_in(triangle, x, penalties[j], j)
+    if rules.descent_iterations == 0:
+        back_substitute(triangle, target, theta)
+    elif descend(triangle, np.int64(1), rules, theta, scratch.vectors[3:])[0] == COST_ROSE:  # type: ignore[arg-type]
+        return False
+    for j in range(1, target):
+        if fit[SCALE, j] > 0:
+            fit[THETA, j] = theta[j]
+    return True
 
 
 @kernel
 def refit(bank: Bank, slot: int, rules: Record, scratch: Scratch) -> None:
-    model = model_at(bank, slot)
-    head, triangle, vectors = model.head, scratch.triangle, scratch.vectors
-    target = len(triangle) - 1
-    x, penalties, theta = vectors[0], vectors[1], vectors[2]
-    head.refit_in = min(rules.refit_every or _USUAL_INTERVAL, max(1, (head.rows + head.other_rows) // 8))
-    count = _gather(model, rules, scratch)
+    model, triangle, fit, penalties = model_at(bank, slot), scratch.triangle, scratch.fit, scratch.vectors[1]
+    head, width = model.head, len(triangle) - 1
+    count, rows = _gather(model, rules, scratch), head.rows + head.other_rows
+    # Young statistics change fast, and so do those that forget.
+    interval = min(max(min(rows // 3, 10), rows // 8), int(count / 2))
+    head.refit_in = max(1, min(interval, rules.refit_every or _USUAL_INTERVAL))
     if triangle[0, 0] == 0:
         return
+    typical = bank.head[NEWCOMERS].rows + bank.head[NEWCOMERS].other_rows >= _TYPICAL_KEYS
+    has_prior = slot != NEWCOMERS and typical and rules.ridge == 0
+    for j in range(width):
+        for fact in (THETA, SCALE):
+            fit[fact, j] = bank.columns[NEWCOMERS, fact, j] if has_prior else 0.0
+    _standardise(model, rules, triangle, count, fit, penalties)
+    # With the columns centred, the intercept is the mean target.
+    fit[THETA, 0] = triangle[0, width] if rules.intercept and rules.refit_every else 0.0
+    solved = rules.refit_every > 0 and _solve(model, rules, scratch, fit, penalties)
+    if solved:
+        ladder.rebase(model, fit)
+    rules.refits += solved
+    rules.failed_refits += rules.refit_every > 0 and not solved
+    for j in range(width):
+        model.columns[MEAN, j], model.columns[SCALE, j] = fit[MEAN, j], fit[SCALE, j]
+        if solved or j == 0:
+            model.columns[THETA, j] = fit[THETA, j]
     head.fitted = 1
-    _standardise(model, rules, triangle, count, penalties)
-    if rules.refit_every == 0:
-        return
-    for j in range(target):
-        for k in range(j, target + 1):
-            x[k] = k == j
-        rotate_in(triangle, x, penalties[j], j)
-        theta[j] = model.columns[THETA, j]
-    # With columns centred, the intercept is the mean target.
-    model.columns[THETA, 0] = triangle[0, target] if rules.intercept else 0
-    if rules.descent_iterations == 0:
-        back_substitute(triangle, target, theta)
-    elif descend(triangle, np.int64(1), rules, theta, vectors[3:])[0] == COST_ROSE:  # type: ignore[arg-type]
-        rules.failed_refits += 1
-        return
-    for j in range(1, target):
-        model.columns[THETA, j] = theta[j] if model.columns[SCALE, j] > 0 else 0
-    rules.refits += 1
-    reset_rungs(head, model.rungs, model.pending)

@@ -1,6 +1,7 @@
 """What is worth a line in the log. A flood of rejects becomes one line for each reason, now and then."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,7 +35,7 @@ def unseen_messages(fields: list[str], output: Output) -> Iterator[tuple[str, st
             if field in leaves
             else nearest(field, names - set(output.formula.schema.fields))
         )
-        yield field, f"No record has had a usable value for {field}, so nothing can be learned.{hint}"
+        yield field, f"No record has had a usable value for {field}, and nothing is learned until one does.{hint}"
 
 
 class Notices:
@@ -43,6 +44,7 @@ class Notices:
         self.held: Counter[str] = Counter()
         self.latest: dict[str, str] = {}
         self.quiet_until: dict[str, float] = {}
+        self.all_seen = False
 
     def note(self, what: str, example: str, count: int = 1) -> None:
         """The first of its kind is logged at once, and later ones are counted."""
@@ -61,6 +63,16 @@ class Notices:
                 extra={"count": count},
             )
             self.quiet_until[what] = self.clock() + _SUMMARY_SECONDS
+
+    def fields(self, tasks: list[Task], output: Output) -> None:
+        """Keep saying which fields have never come. Late labels may be a long time coming, so they are mentioned once."""
+        unseen = [] if self.all_seen else unseen_fields(tasks)
+        self.all_seen = not unseen
+        due = [field for field in unseen if self.clock() >= self.quiet_until.get(f"Missing field {field}", 0)]
+        for field, message in unseen_messages(due, output) if due else ():
+            self.note(f"Missing field {field}", message)
+            if field in output.formula.target_fields and any(len(task.waiting) for task in tasks):
+                self.quiet_until[f"Missing field {field}"] = math.inf
 
     def output(self, partition: int | None, output: Output) -> None:
         place = "" if partition is None else f"partition {partition}, "

@@ -15,7 +15,7 @@ from streamfit.engine.output import Output
 from streamfit.jit import Floats
 from streamfit.model.layout import OVERALL, PREDICTION, REACH, SCORES, TARGET
 from streamfit.monitor.figures import Figures, figures_of
-from streamfit.monitor.notices import Notices, unseen_fields, unseen_messages
+from streamfit.monitor.notices import Notices
 
 log = logging.getLogger(__name__)
 _SAMPLES, _TIMELINE_POINTS, _LATEST_REJECTS = 120, 600, 8
@@ -43,7 +43,7 @@ class Status(Observer):
         self.rejects: deque[dict[str, Any]] = deque(maxlen=_LATEST_REJECTS)
         self._committed: tuple[Counter[str], Floats] = Counter(), self.scores
         self._figures: Figures = {}
-        self._fresh_until, self._changed, self._all_seen = 0.0, True, False
+        self._fresh_until, self._changed = 0.0, True
 
     def _totals(self) -> tuple[Counter[str], Floats]:
         tally, scores = Counter[str](), np.zeros(SCORES[1])
@@ -80,19 +80,8 @@ class Status(Observer):
                     record = rejects.records.item(row)[:200].decode(errors="replace")
                     place = {"partition": partition, "offset": int(rejects.offsets[row])}
                     self.rejects.append(place | rejects.problem(row)._asdict() | {"record": record})
-        if not self._all_seen and self.node:
-            unseen = unseen_fields(list(self.node.tasks.values()))
-            self._all_seen = not unseen
-            # Late labels may be a long time coming.
-            waits = any(len(task.waiting) for task in self.node.tasks.values())
-            due = [f for f in unseen if time.monotonic() >= self.notices.quiet_until.get(f"Missing field {f}", 0)]
-            for field, message in unseen_messages(due, output) if due else ():
-                if not (
-                    waits
-                    and field in output.formula.target_fields
-                    and f"Missing field {field}" in self.notices.quiet_until
-                ):
-                    self.notices.note(f"Missing field {field}", message)
+        if self.node:
+            self.notices.fields(list(self.node.tasks.values()), output)
 
     def committed(self, seconds: float) -> None:
         self.commits.observe(seconds)

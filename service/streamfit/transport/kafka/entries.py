@@ -21,8 +21,12 @@ _KEY_ROOM = 100
 class EntryLog:
     def __init__(self) -> None:
         self.parts: dict[str, int] = {}  # for values in several parts, how many may be in the log
-        self.damaged: set[str] = set()  # names whose latest value is not whole, or not yet
+        self.corrupt: set[str] = set()  # names whose latest value fails its checksum
         self._gathering: dict[str, tuple[bytes, list[bytes]]] = {}
+
+    @property
+    def unfinished(self) -> set[str]:
+        return set(self._gathering)
 
     def write(self, writer: Writer, place: Place, entries: Mapping[str, bytes | None]) -> None:
         size = writer.limit(place[0]) - _PART.size - _KEY_ROOM
@@ -33,7 +37,7 @@ class EntryLog:
             if value is not None:
                 starts = range(0, len(value) or 1, size)
                 header = _PART.pack(_MARK, FORMAT, len(starts), crc32c.crc32c(value))
-                parts = [header + value[start : start + size] for start in starts]
+                parts = [header + memoryview(value)[start : start + size] for start in starts]
             stale = self.parts.pop(name, 1) - len(parts)
             if len(parts) > 1:
                 self.parts[name] = len(parts)
@@ -48,19 +52,19 @@ class EntryLog:
             name, _, index = key.decode(errors="replace").partition("#")
             if not part:
                 if not index:
-                    self.damaged.discard(name)
+                    self.corrupt.discard(name)
+                    self._gathering.pop(name, None)
                     self.parts.pop(name, None)
                     yield name, None
                 continue
             header = part[: _PART.size]
             if len(header) < _PART.size or not header.startswith(_MARK):
-                self.damaged.add(name)
+                self.corrupt.add(name)
                 continue
             _, version, count, checksum = _PART.unpack(header)
             check_format(version, "The saved state")
             if not index:
                 self._gathering[name] = header, []
-                self.damaged.add(name)
             if count > 1:
                 self.parts[name] = count
             if self._gathering.get(name, (None,))[0] != header:
@@ -68,6 +72,7 @@ class EntryLog:
             self._gathering[name][1].append(part[_PART.size :])
             if len(self._gathering[name][1]) == count:
                 value = b"".join(self._gathering.pop(name)[1])
+                self.corrupt.add(name)
                 if crc32c.crc32c(value) == checksum:
-                    self.damaged.discard(name)
+                    self.corrupt.discard(name)
                     yield name, value

@@ -62,7 +62,9 @@ class Publisher:
         for key, report in reports.items():
             values.append(orjson.dumps({"model": self.topics.service, **report}))
             if len(values[-1]) + len(key) > self.writer.limit(place[0]):  # `inspect` has them all the same
-                values[-1] = orjson.dumps({"model": self.topics.service, **report, "coefficients": None, "dependent_terms": None})
+                values[-1] = orjson.dumps(
+                    {"model": self.topics.service, **report, "coefficients": None, "dependent_terms": None}
+                )
         self.writer.send(place, Texts.of(list(reports)), Texts.of(values))
 
     def withdraw(self, node: Node) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from streamfit.engine.commands import Command
 from streamfit.engine.node import Node
-from streamfit.engine.snapshot import Snapshot
+from streamfit.engine.snapshot import DamagedStateError, Snapshot
 from streamfit.transport.kafka.checkpoints import Checkpoints
 from streamfit.transport.kafka.intake import Intake, Piece, seek
 from streamfit.transport.kafka.ports import Fetched, Member, Membership, Place
@@ -23,6 +23,8 @@ from streamfit.transport.kafka.state import StateLog
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS, _BACKLOG_COMMIT_SECONDS = 0.1, 2.0
 _IDLE_SECONDS = 0.25
+_EVICTION_POLLS = 50
+_WRITE_AHEAD_BYTES = 1 << 20
 
 
 class Pace:
@@ -75,9 +77,17 @@ class Shift:
             else:
                 list(self.member.poll(0))  # to notice a rebalance
                 yield
+        try:
+            for partition in self.partitions:
+                node.adopt(self.state.take(partition))
+        except DamagedStateError:
+            # A worker that was evicted while it read may have seen half of its successor's commit. It will soon hear.
+            for _ in range(_EVICTION_POLLS if cluster.offsets(places, "last") != ends else 0):
+                list(self.member.poll(0))
+                self.service.sleep(0.2)
+                yield
+            raise
         for partition in self.partitions:
-            node.adopt(self.state.whole_snapshot(partition))
-            self.state.snapshots[partition] = None
             node.progress[partition].command = max(node.progress[partition].command, self.service.origin.first_command)
         self.follower.start({place: positions[place] for place in (self.control, *map(self.state.place, peers))})
         self.observer.serving(node)
@@ -113,6 +123,8 @@ class Shift:
                 self.publisher.output(piece.partition, output)
                 self.observer.stepped(piece.partition, output)
         self.node.progress[piece.partition].offsets |= piece.offsets
+        if entries := self.node.recorders[piece.partition].waiting_rows(_WRITE_AHEAD_BYTES):
+            self.state.write(self.writer, piece.partition, entries)
 
     def _follow(self, fetched: Fetched) -> None:
         if fetched.place == self.control:
@@ -203,7 +215,7 @@ class Shift:
         for partition in sorted(self.changed):
             offsets |= {(topic, partition): offset for topic, offset in self.node.progress[partition].offsets.items()}
             with self.observer.lock:
-                changes = self.node.changes(partition)
+                changes = self.node.recorders[partition].changes()
             self.state.write(self.writer, partition, changes)
         self.writer.commit(offsets, self.membership)
         self.changed, took = set(), self.service.clock() - started

@@ -42,15 +42,19 @@ class StateLog:
                 if name == "head":
                     self.updated.add(int(partition))
 
-    def whole_snapshot(self, partition: int) -> Snapshot:
-        """Once the log is read to its end, and nobody else is writing this partition."""
-        snapshot = self.snapshot(partition) or Snapshot(partition)
-        for key in self.entries.damaged:
+    def check(self, partition: int, *, settled: bool) -> None:
+        """Settled means that the log is read to its end, and nobody is writing this partition."""
+        for key in self.entries.corrupt | (self.entries.unfinished if settled else set()):
             if key.startswith(f"{partition}/"):
                 raise DamagedStateError(partition, f"the entry {key} is incomplete or fails its checksum")
-        if snapshot.staged:
+        if settled and (snapshot := self.snapshot(partition)) and snapshot.staged:
             raise DamagedStateError(partition, "its last commit has no head")
-        return snapshot
+
+    def take(self, partition: int) -> Snapshot:
+        """The snapshot of a partition that this worker is to write from now on."""
+        self.check(partition, settled=True)
+        snapshot, self.snapshots[partition] = self.snapshot(partition), None
+        return snapshot or Snapshot(partition)
 
     def write(self, writer: Writer, partition: int, entries: Entries) -> None:
         self.entries.write(
@@ -79,8 +83,7 @@ class Viewer:
     def _snapshots(self) -> Iterator[Snapshot]:
         for partition in range(max(self.log.snapshots, default=-1) + 1):
             snapshot = self.log.snapshots.get(partition)
-            if f"{partition}/head" in self.log.entries.damaged:
-                self.log.whole_snapshot(partition)
+            self.log.check(partition, settled=False)
             if snapshot and snapshot.entries:
                 yield snapshot
 

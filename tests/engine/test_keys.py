@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from tests.support.engine import Run, assert_exact, houses, line
+
+
+def sensors(count, each, seed=0):
+    """Each sensor has a gain near 2 and an offset of its own."""
+    rng = np.random.default_rng(seed)
+    gains, offsets = rng.normal(2, 0.1, count), rng.normal(5, 1, count)
+    keys, x = rng.permutation(np.repeat(np.arange(count), each)), rng.uniform(0, 10, count * each)
+    y = gains[keys] * x + offsets[keys] + rng.normal(0, 0.1, len(x))
+    return [{"k": f"s{k}", "x": a, "y": b} for k, a, b in zip(keys.tolist(), x.tolist(), y.tolist(), strict=True)]
+
+
+def test_each_key_has_the_exact_fit_of_its_own_rows_and_levels():
+    rows = [row for row in houses(900) if (row["city"], row["kind"]) != ("Oslo", "barn")]
+    for model in Run("price ~ size + C(kind)", rows, key="city").report["models"]:
+        assert_exact(model, "price ~ size + C(kind)", [row for row in rows if row["city"] == model["key"]])
+
+
+def test_a_new_key_answers_sensibly_from_its_first_row():
+    rows = sensors(600, 30)
+    run, errors, covered = Run("y ~ x", rows, key="k"), [[] for _ in range(30)], []
+    for row, answer in list(zip(rows, run.predictions.values(), strict=True))[100:]:
+        errors[answer["rows"]].append(answer["prediction"] - row["y"])
+        covered.append(answer["lower"] is not None and answer["lower"] <= row["y"] <= answer["upper"])
+    rmse = np.array([np.sqrt(np.mean(np.square(found))) for found in errors])
+    assert rmse[0] < 1.3  # other sensors stand in: only the spread of gains and offsets is left
+    assert rmse[1:6].max() < 0.5 and rmse[6:].max() < 0.2  # their slope with its own offset, and soon its own line
+    assert np.mean(covered) > 0.93
+
+
+def test_one_keys_glitch_does_not_spoil_the_answers_for_new_keys():
+    rows = sensors(300, 1)
+    run = Run("y ~ x", [*rows[:150], {"k": "broken", "x": 3.4e38, "y": 1}, *rows[150:]], key="k")
+    assert np.abs(run.column(range(151, 301)) - [row["y"] for row in rows[150:]]).max() < 5
+
+
+def test_keys_past_the_limit_and_rows_without_a_key_are_rejected():
+    rows = [{"k": k, "x": 1, "y": 1} for k in ("a", "b", "c", "a", None)] + [{"k": "d", "x": 1}]
+    run = Run("y ~ x", rows, key="k", max_keys=2)
+    assert run.reasons == {2: "too_many_keys", 4: "no_key"} and [m["key"] for m in run.report["models"]] == ["a", "b"]
+    assert run.predictions[5]["rows"] == 0
+
+
+@pytest.mark.parametrize("cuts", [(), range(8)])
+def test_a_silent_key_expires_and_its_place_is_free(cuts):
+    records = [{"k": "a", "x": 1, "y": 1}, {"k": "a", "x": 1, "id": 1}, *[{"k": "b", "x": 1, "y": 2}] * 3]
+    records += [{"k": "c", "x": 1, "y": 3}, {"id": 1, "y": 1}]
+    minutes = [0, 0, 0, 40, 80, 80, 80]
+    run = Run(
+        "y ~ x",
+        records,
+        key="k",
+        key_ttl="1h",
+        max_keys=2,
+        timestamps=[60_000 * m for m in minutes],
+        cuts=cuts,
+        restart=True,
+    )
+    assert {m["key"]: m["rows"] for m in run.report["models"]} == {"b": 3, "c": 1}
+    assert run.report["keys_expired"] == 1 and run.reasons == {6: "unmatched"}
+
+
+def test_the_worst_keys_are_those_with_the_largest_recent_errors():
+    rows = [
+        row | {"k": k} for k, noise in (("a", 1), ("b", 30), ("c", 0.1), ("d", 5)) for row in line(300, noise=noise)
+    ]
+    assert Run("y ~ x", rows, key="k").node.whole.worst(2) == [b"b", b"d"]

@@ -1,0 +1,194 @@
+"""Kafka's transactions, groups and compaction in memory, behind the worker's own ports, with faults from a seed."""
+
+import json
+from collections import defaultdict
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamfit.codec.cells import Envelope
+from streamfit.codec.messages import Messages
+from streamfit.texts import Texts
+from streamfit.transport.kafka.ports import Fetched, Interrupted, Membership, Reassigned
+
+
+class Crash(BaseException):
+    pass
+
+
+@dataclass
+class Transaction:
+    state: str = "open"
+
+
+@dataclass
+class Entry:
+    key: bytes | None
+    value: bytes | None
+    transaction: Transaction
+    timestamp: int = 0
+    headers: bytes = b""
+
+
+class Immediate(Executor):
+    def submit(self, function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
+class World:
+    def __init__(self, random, partitions):
+        self.random, self.partitions, self.now = random, partitions, 0.0
+        self.logs = defaultdict(list)  # None is a record that compaction has removed
+        self.members, self.generation, self.writers = [], 0, {}
+        self.meddle = lambda client: None  # called at every request, to let something go wrong
+
+    def produce(self, place, key, record, timestamp):
+        value = record if isinstance(record, bytes) else json.dumps(record).encode()
+        self.logs[place].append(Entry(key, value, Transaction("committed"), timestamp))
+
+    def stable(self, place):
+        log = self.logs[place]
+        return next((i for i, entry in enumerate(log) if entry and entry.transaction.state == "open"), len(log))
+
+    def committed(self, topic):
+        logs = (self.logs[topic, partition] for partition in range(self.partitions))
+        return [entry for log in logs for entry in log if entry and entry.transaction.state == "committed"]
+
+    def compact(self, place):
+        log, seen = self.logs[place], set()
+        for i in reversed(range(self.stable(place))):
+            if log[i] and (log[i].transaction.state == "aborted" or log[i].key in seen):
+                log[i] = None
+            elif log[i]:
+                seen.add(log[i].key)
+
+    def rebalance(self):
+        self.generation += 1
+        self.random.shuffle(self.members)
+
+    def evict(self, client):
+        if gone := [member for member in self.members if member.client is client]:
+            self.members.remove(gone[0])
+            self.rebalance()
+
+
+class Client:
+    """One process's view of the cluster. Once it is dead, even its clean-up has no effect."""
+
+    def __init__(self, world):
+        self.world, self.dead = world, False
+
+    def request(self):
+        self.world.meddle(self)
+
+    def partitions(self, topic):
+        return 1 if topic.endswith((".control", ".models")) else self.world.partitions
+
+    def offsets(self, places, which):
+        self.request()
+        ends = {"stable": self.world.stable, "last": lambda place: len(self.world.logs[place])}
+        return {place: ends[which](place) if which in ends else 0 for place in places}
+
+    def reader(self):
+        return Reader(self)
+
+    def member(self, group, topics):
+        return Member(self)
+
+    def writer(self, transactional_ids):
+        for name in transactional_ids:
+            self.request()
+            if old := self.world.writers.pop(name, None):
+                old.fence()
+        writer = self.world.writers[transactional_ids[0]] = Writer(self)
+        return writer
+
+
+class Reader:
+    def __init__(self, client):
+        self.client, self.world, self.positions, self.paused = client, client.world, {}, set()
+
+    def start(self, offsets):
+        self.positions, self.paused = dict(offsets), set()
+
+    def poll(self, seconds):
+        self.client.request()
+        self.world.now += min(seconds, 0.1)
+        for place, start in list(self.positions.items()):
+            end = self.world.stable(place)
+            stop = min(end, start + self.world.random.choice([0, 3, 40, 400]))
+            if place not in self.paused and stop > start:
+                self.positions[place], log = stop, self.world.logs[place]
+                offsets = [i for i in range(start, stop) if log[i] and log[i].transaction.state == "committed"]
+                stamps, keys = (
+                    np.array([log[i].timestamp for i in offsets], np.int64),
+                    Texts.of([log[i].key for i in offsets]),
+                )
+                envelope = Envelope(np.array(offsets, np.int64), stamps, keys)
+                yield Fetched(place, Messages(Texts.of([log[i].value for i in offsets]), envelope), stop, end)
+
+    def close(self):
+        pass
+
+
+class Member(Reader):
+    generation = None
+
+    def join(self, seconds):
+        self.client.request()
+        world, self.positions = self.world, {}
+        if self not in world.members:
+            world.members.append(self)
+            world.rebalance()
+        self.generation = world.generation
+        return Membership(list(range(world.members.index(self), world.partitions, len(world.members))), self.generation)
+
+    def pause(self, place, paused):
+        (self.paused.add if paused else self.paused.discard)(place)
+
+    def poll(self, seconds):
+        # Like a real member, it may go on for a while without having heard of a rebalance.
+        if self.generation != self.world.generation and self.world.random.random() < 0.4:
+            raise Reassigned("the group has rebalanced")
+        return super().poll(seconds)
+
+    def close(self):
+        if not self.client.dead:
+            self.world.evict(self.client)
+
+
+class Writer:
+    def __init__(self, client):
+        self.client, self.world, self.transaction, self.fenced = client, client.world, Transaction(), False
+
+    def fence(self):
+        self.fenced, self.transaction.state = True, "aborted"
+
+    def _request(self):
+        self.client.request()
+        if self.fenced:
+            raise Interrupted("fenced")
+
+    def limit(self, topic):
+        return 1500 if topic.endswith(".state") else 1 << 20  # so that snapshots come in several parts
+
+    def send(self, place, keys, values, headers=None):
+        self._request()
+        extra = headers.tolist() if headers else [b""] * len(values)
+        for key, value, has_value, header in zip(keys.tolist(), values.tolist(), values.present, extra, strict=True):
+            self.world.logs[place].append(Entry(key, value if has_value else None, self.transaction, 0, header))
+
+    def commit(self, offsets, membership):
+        self._request()
+        if offsets and membership.token != self.world.generation:
+            raise Interrupted("illegal generation")
+        self._request()  # the generation is not checked again
+        self.transaction.state, self.transaction = "committed", Transaction()
+        self.client.request()  # the answer may be lost
+
+    def close(self):
+        if not self.client.dead and self.world.random.random() < 0.8:
+            self.fence()

@@ -1,0 +1,145 @@
+"""What the worker assumes of Kafka and of kafka-python, on the real broker."""
+
+import contextlib
+import json
+import time
+
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
+from kafka import KafkaConsumer, TopicPartition
+
+from streamfit.texts import Texts
+from streamfit.transport.kafka.client import KafkaCluster
+from streamfit.transport.kafka.options import Connection
+from streamfit.transport.kafka.ports import Interrupted, Membership, Reassigned
+from streamfit.transport.kafka.reading import read_until
+from tests.support.kafka import wait_for
+
+
+@pytest.fixture(scope="module")
+def cluster(broker):
+    with KafkaCluster(Connection(broker.address)) as connected:
+        yield connected
+
+
+def ours(cluster, topic, start=0):
+    place = topic, 0
+    with contextlib.closing(cluster.reader()) as reader:
+        found = [f.messages for f in read_until(reader, {place: start}, cluster.offsets([place], "last")) if f]
+    columns = [
+        (m.envelope.offsets.tolist(), m.envelope.timestamps.tolist(), m.envelope.keys.tolist(), m.values.tolist())
+        for m in found
+    ]
+    return [row for part in columns for row in zip(*part, strict=True)]
+
+
+def theirs(broker, topic):
+    return [(m.offset(), m.timestamp()[1], m.key() or b"", m.value() or b"") for m in broker.read(topic)]
+
+
+def transactional(broker, **config):
+    producer = Producer(broker.config | {"transactional.id": broker.fresh_name(), **config})
+    producer.init_transactions()
+    return producer
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
+def test_committed_records_are_read_as_confluent_kafka_reads_them(broker, cluster, codec):
+    topic = broker.topic(config={"message.timestamp.type": "LogAppendTime"} if codec == "lz4" else {})
+    first, second = (transactional(broker, **{"compression.type": codec}) for _ in range(2))
+    for turn in range(4):  # two producers interleave, and each aborts every other transaction
+        for producer in (first, second):
+            producer.begin_transaction()
+        for producer in (first, second, first):
+            for i in range(700):
+                producer.produce(
+                    topic,
+                    None if i == 5 else f"{turn} {i} ".encode() * 200,
+                    None if i % 2 else b"k",
+                    headers={"h": "v"},
+                )
+            producer.flush()
+        (first, second)[turn % 2].commit_transaction()
+        (second, first)[turn % 2].abort_transaction()
+    expected = wait_for(lambda: len(found := theirs(broker, topic)) == 4200 and found)
+    assert ours(cluster, topic) == expected
+    assert ours(cluster, topic, expected[1234][0]) == expected[1234:]  # from the middle of a batch
+
+
+@pytest.mark.parametrize("codec", ["null", "gzip", "snappy", "lz4", "zstd"])
+def test_written_batches_fit_the_topic_and_read_back_through_both_public_clients(broker, cluster, codec):
+    topic = broker.topic(config={"max.message.bytes": "70000"})
+    values = [json.dumps({"i": i, "pad": "x" * (i % 900)}).encode() for i in range(3000)]
+    with (
+        KafkaCluster(Connection(broker.address, client=(f"compression_type={codec}",))) as compressing,
+        contextlib.closing(compressing.writer([topic])) as writer,
+    ):
+        writer.send((topic, 0), Texts.of([b"k"] * 3000), Texts.of(values))
+        writer.commit({}, None)
+        writer.send((topic, 0), Texts.absent(1), Texts.of([b"never committed"]))
+        writer.flush()
+    assert [row[3] for row in theirs(broker, topic)] == values == [row[3] for row in ours(cluster, topic)]
+    consumer = KafkaConsumer(
+        bootstrap_servers=broker.address, isolation_level="read_committed", consumer_timeout_ms=10_000
+    )
+    consumer.assign([TopicPartition(topic, 0)])
+    consumer.seek_to_beginning()
+    assert [next(consumer).value for _ in values] == values
+    consumer.close()
+
+
+@pytest.mark.parametrize("count", [1, 40], ids=["refused", "split"])
+def test_a_transaction_with_a_failed_batch_is_never_committed(broker, cluster, count):
+    topic = broker.topic(config={"max.message.bytes": "70000"})
+    with contextlib.closing(cluster.writer([topic])) as writer:
+        writer.batch_bytes = lambda _: 1 << 20  # as if the limit had been lowered since
+        writer.send((topic, 0), Texts.absent(1), Texts.of([b"fine"]))
+        writer.send((topic, 0), Texts.absent(count), Texts.of([b"x" * (100_000 // count)] * count))
+        with pytest.raises(Interrupted, match="TooLarge"):
+            writer.commit({}, None)
+    assert theirs(broker, topic) == []
+
+
+def test_a_new_writer_aborts_what_its_partitions_earlier_owners_left_open(broker, cluster):
+    topic = broker.topic()
+    place = topic, 0
+    with contextlib.closing(cluster.writer([f"{topic}-1"])) as old:
+        old.send(place, Texts.absent(1), Texts.of([b"open"]))
+        old.flush()
+        assert [cluster.offsets([place], which)[place] for which in ("stable", "last")] == [0, 1]
+        cluster.writer([f"{topic}-0", f"{topic}-1"]).close()
+        assert wait_for(lambda: cluster.offsets([place], "stable")[place], 5) == 2
+        with pytest.raises(Interrupted):
+            old.commit({}, None)
+    assert ours(cluster, topic) == []  # and the read ends, though the log ends in a marker
+
+
+def test_offsets_of_an_old_or_negative_generation_cannot_be_committed(broker, cluster):
+    topic = broker.topic(2)
+    with contextlib.closing(cluster.member(topic, [topic])) as member:
+        old = wait_for(lambda: member.join(0.05), every=0)
+        member.consumer._coordinator.reset_generation(old.token.member_id)  # as the client does on an eviction
+        evicted = Membership([0], member.consumer.group_metadata())
+        assert evicted.token.generation_id == -1
+        member.consumer._coordinator.reset_generation()
+        wait_for(lambda: (new := member.join(0.05)) and new.token.generation_id > old.token.generation_id, every=0)
+        for membership in (old, evicted):
+            with contextlib.closing(cluster.writer([topic])) as writer, pytest.raises(Interrupted):
+                writer.send((topic, 0), Texts.absent(1), Texts.of([b"late"]))
+                writer.commit({(topic, 0): 7}, membership)
+    assert broker.committed(topic) == 0 and theirs(broker, topic) == []
+
+
+def test_a_rebalance_for_new_partitions_ends_though_polls_never_wait(broker):
+    topic = broker.topic(1)
+    with (
+        KafkaCluster(Connection(broker.address, client=("metadata_max_age_ms=200",))) as cluster,
+        contextlib.closing(cluster.member(topic, [topic])) as member,
+    ):
+        assert wait_for(lambda: member.join(0.05), every=0).partitions == [0]
+        broker.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+        with pytest.raises(Reassigned):
+            wait_for(lambda: list(member.poll(0)), 20)
+        time.sleep(0.5)
+        assert wait_for(lambda: member.join(0.05), 20, every=0).partitions == [0, 1, 2]

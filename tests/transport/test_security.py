@@ -1,0 +1,151 @@
+"""TLS, mutual TLS, SASL and access rules, against a broker that enforces them."""
+
+import subprocess
+
+import pytest
+from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
+
+from tests.support.engine import assert_exact, line
+from tests.support.kafka import Broker, Worker, fetch, free_port, streamfit, wait_for
+
+pytestmark = pytest.mark.xdist_group("secured broker")
+PASSWORD, KEY_PASSWORD = "hunter2-s3cret", "k3y-s3cret"
+
+
+def make_certificates(folder):
+    def openssl(words):
+        subprocess.run(["openssl", *words.split()], cwd=folder, check=True, capture_output=True)
+
+    new = "req -x509 -newkey rsa:2048 -days 2"
+    for name in ("ca", "stranger"):
+        openssl(f"{new} -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem")
+    signed = f"{new} -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"
+    openssl(f"{signed} -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout broker.key -out broker.pem")
+    openssl(f"{signed} -passout pass:{KEY_PASSWORD} -subj /CN=worker -keyout worker.key -out worker.pem")
+    (folder / "both.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
+    (folder / "password").write_text(PASSWORD + "\n")
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory, needs):
+    needs("java", "mvn", "openssl")
+    folder = tmp_path_factory.mktemp("secured")
+    make_certificates(folder)
+    protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}
+    ports, security = {name: free_port() for name in protocols}, "org.apache.kafka.common.security"
+    settings = (
+        "listeners=" + ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
+        "listener.security.protocol.map=" + ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+        *("ssl.keystore.type=PEM", f"ssl.keystore.location={folder}/both.pem"),
+        *("ssl.truststore.type=PEM", f"ssl.truststore.location={folder}/ca.pem"),
+        "listener.name.mutual.ssl.client.auth=required",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        f'listener.name.sasl.plain.sasl.jaas.config={security}.plain.PlainLoginModule required user_root="{PASSWORD}" user_modest="{PASSWORD}";',
+        *(
+            f"listener.name.sasl.scram-sha-{bits}.sasl.jaas.config={security}.scram.ScramLoginModule required;"
+            for bits in (256, 512)
+        ),
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users=User:ANONYMOUS;User:root;User:CN=worker",
+    )
+    users = " ".join(f"--add-scram SCRAM-SHA-{bits}=[name=root,password={PASSWORD}]" for bits in (256, 512))
+    with Broker(
+        folder / "broker", *settings, port=ports["PLAINTEXT"], controller=ports["CONTROLLER"], format_arguments=users
+    ) as broker:
+        yield broker, folder, {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+
+
+@pytest.mark.parametrize("way", ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_the_service_works_and_shows_no_secret(secured, way):
+    broker, folder, addresses = secured
+    flags, environment = ["--tls-ca", folder / "ca.pem"], {"STREAMFIT_TLS_KEY_PASSWORD": KEY_PASSWORD}
+    if way == "MUTUAL":
+        flags += ["--tls-cert", folder / "worker.pem", "--tls-key", folder / "worker.key"]
+    elif way != "TLS":
+        flags += ["--sasl-mechanism", way, "--sasl-username", "root", "--sasl-password-file", folder / "password"]
+    topic, rows, address = broker.topic(2), line(30_000), addresses.get(way, addresses["SASL"])
+    broker.produce(topic, rows)
+    with Worker(broker, "y ~ x", topic, *flags, address=address, environment=environment) as worker:
+        worker.wait_done()
+        shown = [fetch(worker.url + path)[1].decode() for path in ("/metrics", "/model", "/live")]
+    shown.append(streamfit("inspect", "--name", topic, "--brokers", address, *flags, environment=environment).stdout)
+    stored = [m.value() for role in ("state", "models") for m in broker.read(f"{topic}.{role}")]
+    assert_exact(broker.inspect(topic)["models"][0], "y ~ x", rows)
+    assert "s3cret" not in "".join([*shown, worker.log]) and b"s3cret" not in b"".join(stored)
+
+
+def test_a_wrong_password_or_certificate_is_named_as_the_cause(secured):
+    _, folder, addresses = secured
+    quick = "inspect", "--name", "t", "--client", "bootstrap_timeout_ms=2500"
+    login = "--tls-ca", folder / "ca.pem", "--sasl-mechanism", "PLAIN", "--sasl-username", "root"
+    said = streamfit(
+        *quick,
+        "--brokers",
+        addresses["SASL"],
+        *login,
+        status=1,
+        environment={"STREAMFIT_SASL_PASSWORD": "wrong-s3cret"},
+    ).stderr
+    assert "Authentication failed" in said and "s3cret" not in said
+    said = streamfit(*quick, "--brokers", addresses["TLS"], "--tls-ca", folder / "stranger.pem", status=1).stderr
+    assert "certificate verify failed" in said
+    said = streamfit(*quick, "--brokers", addresses["MUTUAL"], "--tls-ca", folder / "ca.pem", status=1).stderr
+    assert "Cannot connect" in said
+
+
+def test_existing_topics_need_only_the_documented_rights(secured):
+    broker, folder, addresses = secured
+    topic, name, rows = broker.topic(2), broker.fresh_name(), line(500)
+    login = [
+        "--tls-ca",
+        folder / "ca.pem",
+        "--sasl-mechanism",
+        "PLAIN",
+        "--sasl-username",
+        "modest",
+        "--sasl-password-file",
+        folder / "password",
+    ]
+    flags = [*login, "--predictions-topic", broker.topic(1, f"{name}-answers")]
+    for role in ("rejects", "models", "state", "control", "checkpoints"):
+        broker.topic(1, f"{name}.{role}", {"cleanup.policy": "compact"} if role in ("state", "models") else {})
+    broker.produce(topic, rows)
+
+    def allow(kind, resource, *operations):
+        rules = [
+            AclBinding(
+                kind, resource, ResourcePatternType.PREFIXED, "User:modest", "*", operation, AclPermissionType.ALLOW
+            )
+            for operation in operations
+        ]
+        for future in broker.admin.create_acls(rules).values():
+            future.result()
+
+    def check(status):
+        return streamfit(
+            "check", "y ~ x", "--input", topic, "--name", name, "--brokers", addresses["SASL"], *flags, status=status
+        ).stdout
+
+    allow(ResourceType.TOPIC, topic, AclOperation.READ)
+    allow(ResourceType.TOPIC, name, AclOperation.READ, AclOperation.DESCRIBE_CONFIGS)
+    lacking = check(1)
+    assert all(
+        right in lacking
+        for right in (f"WRITE on the topic {name}.state", "READ on the group", "WRITE on transactional ids")
+    )
+    assert (
+        "denies access to the transactional id"
+        in Worker(broker, "y ~ x", topic, *flags, name=name, address=addresses["SASL"]).refusal()
+    )
+    allow(ResourceType.TOPIC, name, AclOperation.WRITE)
+    allow(ResourceType.TRANSACTIONAL_ID, name, AclOperation.WRITE)
+    assert (
+        "denies access to the consumer group"
+        in Worker(broker, "y ~ x", topic, *flags, name=name, address=addresses["SASL"]).refusal()
+    )
+    allow(ResourceType.GROUP, name, AclOperation.READ)
+    assert "FAIL" not in check(0)
+    with Worker(broker, "y ~ x", topic, *flags, name=name, address=addresses["SASL"]) as worker:
+        worker.wait_done()
+    assert wait_for(lambda: len(broker.read(f"{name}-answers")) == 500)
+    assert_exact(broker.inspect(name)["models"][0], "y ~ x", rows)
