@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.cli import cli  # noqa: F401
 from tests.support.kafka import Broker
 
 settings.register_profile(

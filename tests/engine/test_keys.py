@@ -22,9 +22,12 @@ def test_each_key_has_the_exact_fit_of_its_own_rows_and_levels():
 def test_a_new_key_answers_sensibly_from_its_first_row():
     rows = sensors(600, 30)
     run, errors, covered = Run("y ~ x", rows, key="k"), [[] for _ in range(30)], []
-    for row, answer in list(zip(rows, run.predictions.values(), strict=True))[100:]:
+    pioneers = {row["k"] for row in rows[:30]}  # these had no others to lean on
+    for row, answer in zip(rows, run.predictions.values(), strict=True):
+        if row["k"] in pioneers:
+            continue
         errors[answer["rows"]].append(answer["prediction"] - row["y"])
-        covered.append(answer["lower"] is not None and answer["lower"] <= row["y"] <= answer["upper"])
+        covered.append(answer["lower"] <= row["y"] <= answer["upper"])
     rmse = np.array([np.sqrt(np.mean(np.square(found))) for found in errors])
     assert rmse[0] < 1.3  # other sensors stand in: only the spread of gains and offsets is left
     assert rmse[1:6].max() < 0.5 and rmse[6:].max() < 0.2  # their slope with its own offset, and soon its own line

@@ -46,9 +46,14 @@ def wait_for(condition, seconds=60, every=0.1):
 def streamfit(*arguments, status=0, stdin=None, environment=None):
     command = [*STREAMFIT, *map(str, arguments)]
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=180, input=stdin, env=os.environ | (environment or {})
+        command,
+        capture_output=True,
+        text=not isinstance(stdin, bytes),
+        timeout=180,
+        input=stdin,
+        env=os.environ | (environment or {}),
     )
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+    assert done.returncode == status and "Traceback" not in str(done.stderr), done.stdout + done.stderr
     return done
 
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import signal
+import socket
 import threading
 import time
 
@@ -275,18 +276,9 @@ def test_changed_settings_and_damaged_or_newer_state_are_refused_and_nothing_is_
 
 
 def test_an_unreachable_broker_gives_one_message():
-    address = f"127.0.0.1:{free_port()}"
-    said = streamfit(
-        "run",
-        "y ~ x",
-        "--input",
-        "t",
-        "--brokers",
-        address,
-        "--http",
-        "off",
-        "--client",
-        "bootstrap_timeout_ms=500",
-        status=1,
-    ).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        flags = "--brokers", address, "--http", "off", "--client", "bootstrap_timeout_ms=500"
+        said = streamfit("run", "y ~ x", "--input", "t", *flags, status=1).stderr
     assert said.startswith(f"streamfit: Cannot connect to Kafka at {address}") and said.count("\n") == 1

@@ -74,7 +74,9 @@ def _parse(block: bytes, header: Header, names: list[str]) -> tuple[list[Any], d
         cells = next(csv.reader([row.text], delimiter=header.separator)) if len(row.text) < 100_000 else ["?"]
         named = max(i for i, name in enumerate(header.names, 1) if name)
         # Only separators that end a line are forgiven: a short row may be a cut one.
-        if "".join(cells).strip() and (len(cells) < named or "".join(cells[len(names) :]).strip()):
+        if not "".join(cells).strip():
+            cells = []
+        elif len(cells) < named or "".join(cells[len(names) :]).strip():
             problem = Problem(Reason.BAD_ROW, f"expected {len(names)} cells, got {row.actual_columns}")
             broken[row.number - 1], cells = (problem, row.text.encode()), []
         patched.append((cells + [""] * len(names))[: len(names)])
@@ -116,7 +118,7 @@ def read_csv(
         log.info("%s: the header is line %d. Skipped above it: %r", name, header.lines, "".join(titles)[:200])
     skipped = len("".join(itertools.islice(io.StringIO(sample, newline=""), header.lines)).encode())
     numbers = Numbers(name, header.separator, options.decimal)
-    numeric = [n for n in names if not schema or (n in schema.required and n not in schema.texts | schema.times)]
+    numeric = [n for n in names if not schema or (n in schema.fields and n not in schema.texts | schema.times)]
 
     for block in _blocks(stream, start[skipped:], header.separator, name):
         if not block.strip():

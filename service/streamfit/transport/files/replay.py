@@ -36,6 +36,8 @@ def replay(source: Source, tasks: list[Task]) -> Iterator[tuple[int, Output]]:
     wanted = Schema(
         tuple(dict.fromkeys(field for schema in schemas for field in schema.inputs)), tasks[0].models.settings
     )
+    if tasks[0].models.history:  # a saved model may be asked for predictions alone
+        wanted.required = [field for field in wanted.required if field not in tasks[0].formula.target_fields]
 
     def decoded(batch: Batch) -> list[tuple[int, Columns]]:
         for schema in schemas:

@@ -1,6 +1,5 @@
 """A Kafka cluster through kafka-python: its clients, their settings, and questions about topics."""
 
-import functools
 import logging
 from collections.abc import Iterable
 from typing import Any, Literal, Self
@@ -80,7 +79,6 @@ class KafkaCluster:
                 f"Cannot connect to Kafka at {connection.brokers} over {connection.protocol}: {_complaint.text or error}. "
                 "Check --brokers and the security settings."
             ) from None
-        self.batch_bytes = functools.cache(self._batch_bytes)
 
     def __enter__(self) -> Self:
         return self
@@ -153,7 +151,7 @@ class KafkaCluster:
 
     def producer(self, transactional_id: str | None = None) -> KafkaWriter:
         writer = KafkaWriter(
-            self._client(KafkaProducer, _PRODUCER, transactional_id=transactional_id), self.batch_bytes
+            self._client(KafkaProducer, _PRODUCER, transactional_id=transactional_id), self._batch_bytes
         )
         if transactional_id:
             try:

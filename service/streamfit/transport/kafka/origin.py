@@ -1,6 +1,8 @@
 """The first record of the state topic: what the service was started with. It is written once, by whoever is first."""
 
 import contextlib
+import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,10 +13,11 @@ from streamfit.errors import StreamfitError
 from streamfit.settings import ModelSettings
 from streamfit.transport.kafka.entries import EntryLog
 from streamfit.transport.kafka.options import Topics
-from streamfit.transport.kafka.ports import Cluster
+from streamfit.transport.kafka.ports import Cluster, Interrupted
 from streamfit.transport.kafka.reading import read_until
 
 NAME = "origin"
+_ATTEMPTS = 8
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,7 @@ def read_origin(cluster: Cluster, topics: Topics) -> Origin | None:
     return None
 
 
-def establish(
-    cluster: Cluster, topics: Topics, settings: ModelSettings, latest: bool, initial: Callable[[], Models | None]
-) -> Origin:
-    """The origin that is there, or else a new one. Only then is the initial model asked for."""
-    if origin := read_origin(cluster, topics):
-        return origin
-    history = initial()
+def _found(cluster: Cluster, topics: Topics, settings: ModelSettings, latest: bool, history: Models | None) -> Origin:
     state, control = topics.own["state"], (topics.own["control"], 0)
     # Workers that start together share this id, so each fences the one before and at most one commits.
     with contextlib.closing(cluster.writer([f"{topics.service}-{NAME}"])) as writer:
@@ -85,3 +82,17 @@ def establish(
         EntryLog().write(writer, (state, 0), {NAME: origin.encode()})
         writer.commit({}, None)
     return origin
+
+
+def establish(
+    cluster: Cluster, topics: Topics, settings: ModelSettings, latest: bool, initial: Callable[[], Models | None]
+) -> Origin:
+    """The origin that is there, or else a new one. Only then is the initial model asked for."""
+    attempts = 0
+    while True:
+        try:
+            return read_origin(cluster, topics) or _found(cluster, topics, settings, latest, initial())
+        except Interrupted:
+            if (attempts := attempts + 1) == _ATTEMPTS:
+                raise
+            time.sleep(0.3 * attempts * random.uniform(0.5, 1.5))  # to let the worker that fenced us finish

@@ -213,7 +213,8 @@ class Shift:
         started, offsets = self.service.clock(), dict[Place, int]()
         self.publisher.withdraw(self.node)
         for partition in sorted(self.changed):
-            offsets |= {(topic, partition): offset for topic, offset in self.node.progress[partition].offsets.items()}
+            reached = self.node.progress[partition].offsets
+            offsets |= {(topic, partition): reached[topic] for topic in self.service.topics.sources}
             with self.observer.lock:
                 changes = self.node.recorders[partition].changes()
             self.state.write(self.writer, partition, changes)

@@ -1,6 +1,7 @@
 """Whole batches into kafka-python's producer, with or without transactions."""
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ _REQUEST_BYTES, _UNACKNOWLEDGED_BYTES = 6 << 20, 20 << 20
 
 class KafkaWriter:
     def __init__(self, producer: Any, batch_bytes: Callable[[str], int]) -> None:
-        self.producer, self.batch_bytes = producer, batch_bytes
+        self.producer, self.batch_bytes = producer, functools.cache(batch_bytes)
         self.transactional, self.in_transaction = producer.config["transactional_id"] is not None, False
         self.unacknowledged: deque[tuple[Any, int]] = deque()
         self.unacknowledged_bytes = self.held_bytes = 0

@@ -1,0 +1,38 @@
+# Each target builds what it needs in .venv, from the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint bench fuzz pins
+
+demo: .venv/has-base
+	$(BIN)/streamfit demo $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: .venv/has-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+# Moves every pin to the newest release that pyproject.toml allows.
+pins:
+	rm -rf .venv && $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet -e '.[test,bench,fuzz]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e . && touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[test,$*]' && touch $@

@@ -1,0 +1,55 @@
+# Each job is one service. Ratios are of counters summed over its workers, never means of the workers' ratios.
+groups:
+  - name: streamfit
+    rules:
+      - alert: StreamfitNotLearning
+        expr: |
+          sum by (job) (rate(streamfit_rows_learned_total[15m])) == 0
+          and sum by (job) (rate(streamfit_rows_read_total[15m])) > 0
+          unless max by (job) (streamfit_learning_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Records arrive but nothing is learned. Look at streamfit_field_never_seen, the rejects and the labels.
+      - alert: StreamfitLagging
+        expr: |
+          sum by (job) (streamfit_consumer_lag) > 1000
+          and sum by (job) (streamfit_consumer_lag) > 60 * sum by (job) (rate(streamfit_rows_read_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a minute of work is waiting. Add workers, up to the number of partitions.
+      - alert: StreamfitNotReady
+        expr: max by (job) (streamfit_ready) == 0 or (max by (job) (up) == 0 and max by (job) (last_over_time(streamfit_ready[1d])))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is at work. Their logs say why.
+      - alert: StreamfitRejecting
+        expr: sum by (job) (rate(streamfit_rows_rejected_total[5m])) / sum by (job) (rate(streamfit_rows_read_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of records are rejected. The rejects topic has the reasons.
+      - alert: StreamfitWorseThanBaseline
+        expr: |
+          sum by (job) (rate(streamfit_squared_error_total[30m]))
+          > 1.05 * sum by (job) (rate(streamfit_baseline_squared_error_total[30m]))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Predicting the running mean would do better than the model.
+      - alert: StreamfitDrift
+        # With many keys some are always drifting, so it takes 1% of the models.
+        expr: sum by (job) (increase(streamfit_drifts_total[15m])) > sum by (job) (streamfit_models) / 100
+        labels: {severity: info}
+        annotations:
+          summary: Errors have risen. If the targets are garbage, pause and roll back.
+      - alert: StreamfitPoorCoverage
+        expr: |
+          sum by (job) (increase(streamfit_intervals_covered_total[30m])) / sum by (job) (increase(streamfit_intervals_scored_total[30m])) < 0.9
+          and sum by (job) (increase(streamfit_intervals_scored_total[30m])) > 300
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Under 90% of targets fall inside their 95% interval.

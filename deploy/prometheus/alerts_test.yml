@@ -1,0 +1,112 @@
+# promtool test rules alerts_test.yml. In each case only the job called "bad" may fire.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: one worker that learns is enough, and a pause is no fault
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_rows_read_total{job="bad", instance="a"}', values: 0+60x70}
+      - {series: 'streamfit_rows_learned_total{job="bad", instance="a"}', values: 0x70}
+      - {series: 'streamfit_rows_read_total{job="good", instance="a"}', values: 0+60x70}
+      - {series: 'streamfit_rows_learned_total{job="good", instance="a"}', values: 0x70}
+      - {series: 'streamfit_rows_learned_total{job="good", instance="b"}', values: 0+9x70}
+      - {series: 'streamfit_rows_read_total{job="paused", instance="a"}', values: 0+60x70}
+      - {series: 'streamfit_rows_learned_total{job="paused", instance="a"}', values: 0x70}
+      - {series: 'streamfit_learning_paused{job="paused", instance="a"}', values: 1x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitNotLearning
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Records arrive but nothing is learned. Look at streamfit_field_never_seen, the rejects and the labels.
+  - name: lag adds up over workers, and is judged against the rate
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_consumer_lag{job="bad", instance="a"}', values: 800x70}
+      - {series: 'streamfit_consumer_lag{job="bad", instance="b"}', values: 800x70}
+      - {series: 'streamfit_rows_read_total{job="bad", instance="a"}', values: 0+60x70}
+      - {series: 'streamfit_consumer_lag{job="good", instance="a"}', values: 50000x70}
+      - {series: 'streamfit_rows_read_total{job="good", instance="a"}', values: 0+600000x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitLagging
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: More than a minute of work is waiting. Add workers, up to the number of partitions.
+  - name: all workers gone, but not one of two, nor another kind of job
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_ready{job="bad", instance="a"}', values: 1x10}
+      - {series: 'up{job="bad", instance="a"}', values: 1x10 0x60}
+      - {series: 'streamfit_ready{job="good", instance="a"}', values: 0x70}
+      - {series: 'streamfit_ready{job="good", instance="b"}', values: 1x70}
+      - {series: 'up{job="other", instance="a"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitNotReady
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: No worker is at work. Their logs say why.
+  - name: a quiet worker's share does not count for more than its rows
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_rows_rejected_total{job="bad", instance="a"}', values: 0+10x70}
+      - {series: 'streamfit_rows_read_total{job="bad", instance="a"}', values: 0+100x70}
+      - {series: 'streamfit_rows_rejected_total{job="good", instance="a"}', values: 0+10x70}
+      - {series: 'streamfit_rows_read_total{job="good", instance="a"}', values: 0+10x70}
+      - {series: 'streamfit_rows_read_total{job="good", instance="b"}', values: 0+1000x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitRejecting
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Over 5% of records are rejected. The rejects topic has the reasons.
+  - name: squared errors against those of the mean
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_squared_error_total{job="bad", instance="a"}', values: 0+20x70}
+      - {series: 'streamfit_baseline_squared_error_total{job="bad", instance="a"}', values: 0+10x70}
+      - {series: 'streamfit_squared_error_total{job="good", instance="a"}', values: 0+9x70}
+      - {series: 'streamfit_baseline_squared_error_total{job="good", instance="a"}', values: 0+10x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitWorseThanBaseline
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Predicting the running mean would do better than the model.
+  - name: one drift matters for one model, and not among thousands
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_drifts_total{job="bad", instance="a"}', values: 0x55 1x14}
+      - {series: 'streamfit_models{job="bad", instance="a"}', values: 1x70}
+      - {series: 'streamfit_drifts_total{job="good", instance="a"}', values: 0+1x70}
+      - {series: 'streamfit_models{job="good", instance="a"}', values: 5000x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitDrift
+        exp_alerts:
+          - exp_labels: {job: bad, severity: info}
+            exp_annotations:
+              summary: Errors have risen. If the targets are garbage, pause and roll back.
+  - name: low coverage, on enough rows to tell
+    interval: 1m
+    input_series:
+      - {series: 'streamfit_intervals_covered_total{job="bad", instance="a"}', values: 0+80x70}
+      - {series: 'streamfit_intervals_scored_total{job="bad", instance="a"}', values: 0+100x70}
+      - {series: 'streamfit_intervals_covered_total{job="good", instance="a"}', values: 0+95x70}
+      - {series: 'streamfit_intervals_scored_total{job="good", instance="a"}', values: 0+100x70}
+      - {series: 'streamfit_intervals_covered_total{job="quiet", instance="a"}', values: 0+1x70}
+      - {series: 'streamfit_intervals_scored_total{job="quiet", instance="a"}', values: 0+2x70}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: StreamfitPoorCoverage
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Under 90% of targets fall inside their 95% interval.

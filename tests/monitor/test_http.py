@@ -1,0 +1,210 @@
+import base64
+import contextlib
+import json
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from streamfit import limits
+from streamfit.engine import shelf
+from streamfit.engine.node import Node
+from streamfit.errors import StreamfitError
+from streamfit.monitor.options import Serving
+from streamfit.monitor.server import serve
+from streamfit.monitor.status import Status
+from streamfit.settings import ModelSettings
+from tests.support.engine import houses, line, messages
+from tests.support.kafka import fetch, free_port, wait_for
+
+HOSTILE = '<img src=x onerror="window.broken=1">\\"\n{}'
+
+
+def feed(status, rows):
+    with status.lock:
+        for output in status.node.step(0, messages(rows, status.counts["read"])):
+            status.stepped(0, output)
+    status.committed(0.01)
+    status.lagging(0)
+
+
+@contextlib.contextmanager
+def served(formula, rows, host="127.0.0.1", **settings):
+    status, port = Status("test", formula), free_port()
+    status.serving(Node.alone(ModelSettings(formula, **settings)))
+    feed(status, rows)
+    with serve(status, Serving(f"{host}:{port}")):
+        yield status, f"http://127.0.0.1:{port}"
+
+
+def ask(url, body):
+    code, reply = fetch(f"{url}/predict", body if isinstance(body, bytes) else json.dumps(body).encode())
+    return code, json.loads(reply)
+
+
+def series(url):
+    return dict(
+        line.rsplit(" ", 1) for line in fetch(f"{url}/metrics")[1].decode().splitlines() if line.startswith("streamfit")
+    )
+
+
+def test_predict_answers_one_row_or_many_and_changes_nothing():
+    with served("y ~ x + C(g)", [row | {"g": "a"} for row in line(300)]) as (status, url):
+        before = shelf.dump(status.node.tasks[0].models), fetch(f"{url}/model")
+        code, one = ask(url, {"id": 5, "x": 1, "g": "a", "y": 1e4})
+        assert (
+            code == 200
+            and one["prediction"] == pytest.approx(1, abs=0.05)
+            and (one["id"], one["rows"], one["model"]) == (5, 300, "test")
+        )
+        _, many = ask(
+            url,
+            [
+                {"x": "?"},
+                {"id": 5, "x": 1, "g": "a"},
+                {"x": 1, "g": "new", "y": 0},
+                {"x": 1e30, "g": "a"},
+                7,
+                {"id": 1, "y": 1},
+            ],
+        )
+        assert many[1] == one and [answer.get("reason") for answer in many] == [
+            "wrong_type",
+            None,
+            None,
+            "glitch",
+            "bad_json",
+            "no_fields",
+        ]
+        assert before == (shelf.dump(status.node.tasks[0].models), fetch(f"{url}/model"))
+        assert [ask(url, body)[0] for body in (b"", b"[1,", {"x": "?"}, [])] == [400, 400, 400, 200]
+        assert [ask(url, body)[0] for body in (b" " * 3 * limits.HTTP_BODY_BYTES, [{}] * (limits.HTTP_ROWS + 1))] == [
+            413,
+            413,
+        ]
+        assert [
+            fetch(url + path, body)[0]
+            for path, body in (("/model", b"{}"), ("/predict", None), ("/../pyproject.toml", None))
+        ] == [405, 405, 404]
+
+
+def test_keyed_models_are_found_and_add_no_series():
+    counts = []
+    for keys in (2, 400):
+        with served("y ~ x", [row | {"k": i % keys} for i, row in enumerate(line())], key="k") as (_, url):
+            counts.append(len(series(url)))
+            assert json.loads(fetch(f"{url}/model?key=1")[1])["models"][0]["rows"] == 2000 // keys
+            assert len(json.loads(fetch(f"{url}/model")[1])["models"]) == min(keys, 10)
+            assert [answer["rows"] for answer in ask(url, [{"k": 1, "x": 0}, {"k": "new", "x": 0}])[1]] == [
+                2000 // keys,
+                0,
+            ]
+            assert fetch(f"{url}/model?key=new")[0] == 404
+    assert counts[0] == counts[1]
+
+
+def test_off_loopback_all_but_health_and_metrics_need_the_token(monkeypatch):
+    paths = "/healthz", "/readyz", "/metrics", "/", "/live", "/model"
+    with served("y ~ x", line(9), "0.0.0.0") as (_, url):
+        assert [fetch(url + path)[0] for path in paths] == [200] * 3 + [403] * 3 and ask(url, {"x": 1})[0] == 403
+    monkeypatch.setenv("STREAMFIT_HTTP_TOKEN", "open sesame")
+    with served("y ~ x", line(9), "0.0.0.0") as (_, url):
+        assert [fetch(url + path)[0] for path in paths] == [200] * 3 + [401] * 3
+        given = (
+            "Bearer open sesame",
+            "Basic " + base64.b64encode(b"me:open sesame").decode(),
+            "Bearer open",
+            "Basic !",
+            "Bearer é",
+        )
+        assert [fetch(f"{url}/model", headers={"Authorization": value})[0] for value in given] == [
+            200,
+            200,
+            401,
+            401,
+            401,
+        ]
+
+
+def test_a_web_page_cannot_reach_loopback_under_its_own_name():
+    with served("y ~ x", line(9)) as (_, url):
+        assert [fetch(f"{url}/model", headers={"Host": host})[0] for host in ("localhost:1", "example.test")] == [
+            200,
+            403,
+        ]
+
+
+def test_readiness_follows_the_node_and_work_that_was_not_committed_is_not_counted():
+    with served("y ~ x", line(9)) as (status, url):
+        list(status.node.step(0, messages(line(5), 9)))
+        status.serving(None)
+        assert [fetch(url + path)[0] for path in ("/healthz", "/readyz", "/model", "/live")] == [200, 503, 503, 200]
+        assert series(url)["streamfit_rows_learned_total"] == "9.0"
+        with pytest.raises(StreamfitError, match="cannot listen"), serve(status, Serving(url.removeprefix("http://"))):
+            pass
+
+
+def test_a_field_that_no_message_has_is_obvious_at_once(cli, capsys):
+    cli("demo", "--emit", "--rows", 1)  # sets up the log
+    with served("price ~ sise + age", houses(1)) as (_, url):
+        found = series(url)
+    assert (found['streamfit_field_never_seen{field="sise"}'], found['streamfit_field_never_seen{field="age"}']) == (
+        "1.0",
+        "0.0",
+    )
+    assert found['streamfit_field_missing_total{field="sise"}'] == "1.0"
+    assert "Did you mean size?" in capsys.readouterr().err
+
+
+def test_metrics_pass_promtool_and_equal_the_report(needs):
+    needs("promtool")
+    with served("y ~ x + C(g)", [*(row | {"g": (HOSTILE, "0")[i % 2]} for i, row in enumerate(line(300))), b"{"]) as (
+        _,
+        url,
+    ):
+        subprocess.run(["promtool", "check", "metrics"], input=fetch(f"{url}/metrics")[1], check=True)
+        found, (model,) = series(url), json.loads(fetch(f"{url}/model")[1])["models"]
+    expected = {name: model[name] for name in ("cost", "r_squared", "condition_number", "learning_rate")}
+    expected |= {name: model["published"]["recent"][name] for name in ("rmse", "mae")}
+    expected |= {
+        'coefficient{term="x"}': model["coefficients"][1]["estimate"],
+        'rows_rejected_total{reason="bad_json"}': 1,
+    }
+    assert {name: float(found[f"streamfit_{name}"]) for name in expected} == pytest.approx(expected)
+
+
+def test_the_page_draws_in_light_and_dark_and_keeps_text_as_text(needs):
+    needs("chromium")
+    rows = [*(row | {"g": (HOSTILE, "0")[i % 2]} for i, row in enumerate(line(300))), {"x": HOSTILE}]
+    painted = """([id, rgb]) => {
+        const canvas = document.querySelector(`#${id} canvas`);
+        const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+        return pixels.some((_, i) => i % 4 == 0 && rgb.every((value, k) => pixels[i + k] == value));
+    }"""
+    with sync_playwright() as playwright, served("y ~ x + C(g)", rows) as (status, url):
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        page, complaints, asked = browser.new_page(), [], []
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        page.on("request", lambda request: asked.append(request.url))
+        wait_for(lambda: feed(status, rows[-60:]) or len(status.timeline) > 3)
+        page.goto(url)
+        expect(page.locator("#state")).to_have_text("Live")
+        expect(page.locator("#tiles")).to_contain_text(f"{status.counts['learned']:,}")
+        for table in ("#coefficients", "#rejects"):
+            expect(page.locator(table)).to_contain_text('<img src=x onerror="window.broken=1">')
+        for scheme, blue in (("light", [37, 99, 235]), ("dark", [96, 165, 250])):
+            page.emulate_media(color_scheme=scheme)
+            for chart in ("fit", "cost", "flow"):
+                wait_for(lambda chart=chart, blue=blue: page.evaluate(painted, [chart, blue]), 10)
+        assert (
+            page.locator("main img").count() == 0
+            and complaints == []
+            and all(address.startswith(url) for address in asked)
+        )
+        status.serving(None)
+        expect(page.locator("#state")).to_have_text("Restoring")
+        browser.close()
