@@ -16,8 +16,8 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import atheris
 from kafka.record import MemoryRecordsBuilder
-
 from streamfit.codec import records
+
 from tests.support import oracles
 
 

@@ -82,7 +82,7 @@ class Regressor(base.Regressor):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved, tally, clock, scores = state["_calls"]
-        vars(self).update(state, _calls=Calls(shelf.load(saved, "The pickled model")))
+        self.__dict__.update(state, _calls=Calls(shelf.load(saved, "The pickled model")))
         task = self._calls.task
         task.tally, task.clock, task.models.rules["scores"] = tally.copy(), clock, scores
 

@@ -149,10 +149,10 @@ class ModelSettings:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "ModelSettings":
-        values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
-        return cls(
-            **values | {name: (values[name],) for name in ("missing", "valid") if isinstance(values.get(name), str)}
-        )
+        values = dict(stored)
+        for name in values.keys() & {"missing", "valid"}:
+            values[name] = (values[name],) if isinstance(values[name], str) else tuple(map(str, values[name]))
+        return cls(**values)
 
     def fingerprint(self) -> dict[str, Any]:
         """The settings that shape saved state."""

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 from streamfit.cli.samples import DATASETS
 from streamfit.monitor.notices import Notices
+
 from tests.support.engine import houses, line
-from tests.support.kafka import STREAMFIT
+from tests.support.kafka import STREAMFIT, streamfit
 
 
 @pytest.fixture
@@ -28,7 +28,8 @@ def test_a_flag_beats_a_variable_which_beats_the_config_file(cli, data, monkeypa
 
     expected = [slope("y ~ x", "--ridge", ridge) for ridge in (10, 200, 3000)]
     Path("c.toml").write_text(
-        '\ufeffformula = "y ~ x"\nridge = 10\nmax-levels = 5\nmissing = [-999]\nclamp = false\nbrokers = ["a:1", "b:2"]\n'
+        '\ufeffformula = "y ~ x"\nridge = 10\nmax-levels = 5\nmissing = [-999]\n'
+        'clamp = false\nbrokers = ["a:1", "b:2"]\n'
     )
     found = [slope("--config", "c.toml")]
     monkeypatch.setenv("STREAMFIT_RIDGE", "200")
@@ -141,6 +142,10 @@ def test_a_terminal_gets_a_progress_bar(data):
         [*STREAMFIT, "replay", data, "y ~ x"], stdout=subprocess.DEVNULL, stderr=theirs, env=environment, check=True
     )
     assert "300 rows" in os.read(ours, 1 << 16).decode()
+
+
+def test_a_terminal_without_unicode_still_gets_its_report(data):
+    assert "300 learned" in streamfit("replay", data, "y ~ x", environment={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_help_loads_nothing_heavy():

@@ -103,6 +103,11 @@ def test_numbers_in_strings_are_numbers():
     assert Run("y ~ x", spelled).predictions == Run("y ~ x", rows).predictions
 
 
+@pytest.mark.parametrize("spelled", ["−1.5", "(1.5)", "1.5-", "-１.５"])
+def test_a_negative_number_may_be_written_as_ledgers_write_it(spelled):
+    assert figures(Run("y ~ 1", [{"y": spelled}]).model).tolist() == [-1.5]
+
+
 @pytest.mark.parametrize("missing", [None, "", "NA", " NA ", "?", -999, "-999.0"])
 def test_a_missing_feature_is_imputed_and_not_learned(missing):
     rows = houses()

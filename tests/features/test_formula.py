@@ -44,7 +44,8 @@ def test_calendar_terms_read_the_clock_as_it_was_written(moment, hours):
     moment, terms = moment.replace(microsecond=0), "hour(t) + weekday(t) + month(t)"
     expected = [moment.hour, moment.weekday(), moment.month]
     assert design(terms, {"t": moment.replace(tzinfo=timezone(timedelta(hours=hours))).isoformat()}) == expected
-    assert design(terms, {"t": moment.replace(tzinfo=UTC).timestamp()}) == expected
+    seconds = moment.replace(tzinfo=UTC).timestamp()
+    assert design(terms, {"t": seconds}) == (expected if abs(seconds) >= 1e8 else "wrong_type")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_date_that_reads_two_ways_needs_a_setting():
         [2],
         [1],
     ]
-    for wrong in ("13/02/2024", "17:05", "March", "soon", "2024-02-30", "2024-03-15 17:05 CST"):
+    for wrong in ("13/02/2024", "17:05", "March", "soon", "2024-02-30", "2024-03-15 17:05 CST", 45366.7, 20240315):
         assert design("month(t)", {"t": wrong}, date_order="mdy") == "wrong_type"
 
 

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-
 from streamfit import limits
 from streamfit.engine import shelf
 from streamfit.engine.node import Node
@@ -15,6 +14,7 @@ from streamfit.monitor.options import Serving
 from streamfit.monitor.server import serve
 from streamfit.monitor.status import Status
 from streamfit.settings import ModelSettings
+
 from tests.support.engine import houses, line, messages
 from tests.support.kafka import fetch, free_port, wait_for
 

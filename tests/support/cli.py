@@ -4,7 +4,6 @@ import json
 import sys
 
 import pytest
-
 from streamfit.cli.main import main
 
 

@@ -6,7 +6,6 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 import numpy as np
-
 from streamfit.codec.cells import Envelope
 from streamfit.codec.messages import Messages
 from streamfit.texts import Texts

@@ -11,9 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
-
+from streamfit.errors import StreamfitError
 from streamfit.transport.files import delimited, sources
 from streamfit.transport.files.options import FileOptions
+
 from tests.support.engine import Run, houses
 from tests.support.kafka import streamfit
 
@@ -106,6 +107,13 @@ def test_send_would_send_the_same_messages(cli, variant):
     batches = sources.Source(write(SAME[variant]), FileOptions()).batches()
     sent = pd.DataFrame([json.loads(text) for batch in batches for text in batch.as_json().tolist()])
     pd.testing.assert_frame_equal(sent.astype({"sold": FRAME.sold.dtype})[FRAME.columns], FRAME)
+
+
+def test_send_takes_neither_a_title_nor_numbers_for_the_header(cli):
+    (batch,) = sources.Source(write("Sales, first quarter\na,b,c\n" + "1,2,3\n" * 5), FileOptions()).batches()
+    assert batch.as_json().tolist() == [b'{"a":1,"b":2,"c":3}'] * 5
+    with pytest.raises(StreamfitError, match="no header"):
+        list(sources.Source(write("1,2\n3,4\n"), FileOptions()).batches())
 
 
 @pytest.mark.parametrize("variant", ["semicolons", "gzipped JSON Lines", "Parquet"])

@@ -40,7 +40,8 @@ def secured(tmp_path_factory, needs):
         *("ssl.truststore.type=PEM", f"ssl.truststore.location={folder}/ca.pem"),
         "listener.name.mutual.ssl.client.auth=required",
         "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        f'listener.name.sasl.plain.sasl.jaas.config={security}.plain.PlainLoginModule required user_root="{PASSWORD}" user_modest="{PASSWORD}";',
+        f"listener.name.sasl.plain.sasl.jaas.config={security}.plain.PlainLoginModule required "
+        f'user_root="{PASSWORD}" user_modest="{PASSWORD}";',
         *(
             f"listener.name.sasl.scram-sha-{bits}.sasl.jaas.config={security}.scram.ScramLoginModule required;"
             for bits in (256, 512)

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-
 from streamfit import Regressor
+
 from tests.support.engine import assert_exact, figures, houses, line
 from tests.support.kafka import Worker, fetch, streamfit, wait_for
 from tests.support.orders import FORMULA, Orders

@@ -6,7 +6,6 @@ import random
 from collections import Counter
 
 import pytest
-
 from streamfit.engine.observer import Observer
 from streamfit.settings import ModelSettings
 from streamfit.transport.kafka.options import Running, Topics
@@ -15,6 +14,7 @@ from streamfit.transport.kafka.ports import Interrupted
 from streamfit.transport.kafka.service import Service
 from streamfit.transport.kafka.state import Viewer
 from streamfit.transport.kafka.worker import work
+
 from tests.support.orders import FORMULA, Orders
 from tests.support.simulation import Client, Crash, Immediate, World
 

@@ -62,9 +62,8 @@ def _model(model: Report) -> Iterator[RenderableType]:
     if model["drifts"]:
         yield line(f"Drift: {model['drifts']}, last at offset {model['last_drift_offset']}")
     if descent := model.get("gradient_descent"):
-        yield line(
-            f"Gradient descent: {descent['outcome']} at iteration {descent['iterations']}, cost {number(descent['cost'])}"
-        )
+        ending = f"{descent['outcome']} at iteration {descent['iterations']}"
+        yield line(f"Gradient descent: {ending}, cost {number(descent['cost'])}")
     if model["published"]["scored"]:
         yield from (line(""), _published(model["published"]))
     if sums := model.get("statistics"):

@@ -1,5 +1,6 @@
 """The commands and their options. The work is done in the modules beside this one."""
 
+import io
 import sys
 from typing import Any
 
@@ -190,6 +191,8 @@ _control(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks Φ or ² still gets its report
     try:
         cli(prog_name="streamfit")
     except StreamfitError as error:

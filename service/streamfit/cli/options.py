@@ -79,7 +79,7 @@ def _read_config(context: click.Context, _parameter: click.Parameter, path: str 
             if not parameter.multiple and len(items) != 1:
                 raise UsageError(f"--config: {key} takes one value.")
             # As text, so that the file is checked exactly as flags are.
-            context.default_map[parameter.name] = list(map(str, items)) if parameter.multiple else str(items[0])  # type: ignore[index]
+            context.default_map[parameter.name] = list(map(str, items)) if parameter.multiple else str(items[0])
 
 
 def common(command: Callable[..., None]) -> Callable[..., None]:

@@ -73,7 +73,7 @@ def check_learned(task: Task, source: Source, first: Output | None) -> None:
 def _opened(path: str | None, stack: contextlib.ExitStack) -> IO[bytes] | None:
     if path == "-":
         return sys.stdout.buffer
-    return stack.enter_context(open(path, "wb")) if path else None  # noqa: SIM115
+    return stack.enter_context(open(path, "wb")) if path else None
 
 
 def replay(

@@ -9,13 +9,14 @@ import numpy as np
 from streamfit.codec.cells import ABSENT, BOOLEAN, NESTED, Batch, Cells
 from streamfit.codec.numbers import read_number
 from streamfit.codec.schema import Kind, Schema
-from streamfit.codec.times import AmbiguousDateError, epoch_seconds, parse_time
+from streamfit.codec.times import LEAST_TIMESTAMP, AmbiguousDateError, epoch_seconds, parse_time
 from streamfit.jit import Bytes, Floats, Ints, kernel
 from streamfit.limits import TEXT_BYTES
 from streamfit.problems import Problem, Problems, Reason
 from streamfit.texts import Texts, byte_at
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_NEGATIVE = re.compile(r"^(?:−(.+)|\((.+)\)|(.+)-)$")
 _ZERO, _NINE, _POINT, _MINUS, _SPACE = b"09.- "
 
 
@@ -84,8 +85,10 @@ def read_value(text: str, field: str, kind: Kind, schema: Schema, cell: int) -> 
     """What the kernel left: a marker, a date, a padded or very long number, or a mistake."""
     if schema.is_missing(text):
         return math.nan
-    if _NUMBER.fullmatch(text.strip()):
-        return float(text) if kind == Kind.NUMBER else float(epoch_seconds(np.array(float(text))))
+    # Spreadsheets and ledgers write a negative number as −5, (5) or 5-.
+    plain = _NEGATIVE.sub(r"-\1\2\3", text.strip())
+    if _NUMBER.fullmatch(plain):
+        return float(plain) if kind == Kind.NUMBER else float(epoch_seconds(np.array(float(plain))))
     if kind != Kind.NUMBER:
         try:
             return parse_time(text.strip(), schema.date_order, kind == Kind.CLOCK)
@@ -103,6 +106,12 @@ def _numbers(cells: Cells, field: str, kind: Kind, schema: Schema, out: Floats, 
     left = left[: _parse_cells(cells.kinds, texts.data, texts.start, texts.end, out, left)]
     if schema.missing_numbers:
         out[np.isin(out, schema.missing_numbers)] = np.nan
+    if kind == Kind.CLOCK:
+        for row in np.flatnonzero(np.abs(out) < LEAST_TIMESTAMP).tolist():
+            detail = (
+                f"{field}: {out[row]:.10g} is too small for seconds since 1970. Write it as a date, such as 2024-01-31."
+            )
+            problems.setdefault(row, Problem(Reason.WRONG_TYPE, detail))
     if kind != Kind.NUMBER:
         out[:] = epoch_seconds(out)
     if len(left):
@@ -112,7 +121,7 @@ def _numbers(cells: Cells, field: str, kind: Kind, schema: Schema, out: Floats, 
         wrong = np.array([isinstance(value, Problem) for value in values])
         out[left] = np.array([math.nan if isinstance(value, Problem) else value for value in values])[codes]
         for row, code in zip(left[wrong[codes]].tolist(), codes[wrong[codes]].tolist(), strict=True):
-            problems.setdefault(row, values[code])  # type: ignore[arg-type]
+            problems.setdefault(row, values[code])
 
 
 def texts_of(cells: Cells, field: str, problems: Problems) -> Texts:

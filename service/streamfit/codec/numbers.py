@@ -72,7 +72,7 @@ def _nearest(digits: int, tail: float, exponent: int) -> float:
     product = whole * power
     rest = fma(whole, power, -product) + (whole * power_rest + (float(digits - int(whole)) + tail) * power)
     doubt = product * 2.0**-95
-    return product + rest if product + (rest + doubt) == product + (rest - doubt) else np.nan  # type: ignore[no-any-return]
+    return product + rest if product + (rest + doubt) == product + (rest - doubt) else np.nan
 
 
 @inner

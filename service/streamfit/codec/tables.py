@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from streamfit.codec.cells import BOOLEAN, NESTED, NUMBER, STRING, UNTYPED, Cells, Envelope
 from streamfit.codec.objects import cells_as_json, objects
 from streamfit.codec.schema import Schema
-from streamfit.jit import Flags, Ints
+from streamfit.codec.times import LEAST_TIMESTAMP
+from streamfit.jit import Flags, Floats, Ints
 from streamfit.problems import Problem, Problems
 from streamfit.texts import Texts
 
@@ -38,6 +39,15 @@ def _untyped_cells(column: Any, as_text: bool) -> Cells:
     return Cells((texts.end > texts.start) * np.uint8(UNTYPED), np.full(len(column), np.nan), texts)
 
 
+def _wall_clock_seconds(column: Any, present: Flags) -> Floats | None:
+    """Timestamps without a zone as numbers, where those say the same as their text."""
+    if not pa.types.is_timestamp(column.type) or column.type.tz is not None:
+        return None
+    seconds: Floats = _values(column, np.int64) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
+    sizes = np.abs(seconds[present])
+    return seconds if ((sizes >= LEAST_TIMESTAMP) & (sizes < 1e11)).all() else None
+
+
 def _typed_cells(column: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -52,8 +62,8 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
         present = present & ~np.isnan(_values(column, np.float64))  # NaN is how data frames say missing
     if not as_text and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         numbers = _values(column.cast(pa.float64(), safe=False), np.float64)
-    elif not as_text and pa.types.is_timestamp(kind) and kind.tz is None:
-        numbers = _values(column, np.int64) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+    elif not as_text and (seconds := _wall_clock_seconds(column, present)) is not None:
+        numbers = seconds
     else:
         numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
         cell = BOOLEAN if pa.types.is_boolean(kind) else UNTYPED if numeric else STRING

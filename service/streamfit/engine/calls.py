@@ -104,7 +104,7 @@ class Calls:
         output = self.task.answer(decode(messages, self.schema))
         _complain([output])
         # A row that was set aside gets the mean target.
-        predictions = np.full(len(messages), self.models.bank.columns[0, THETA, 0])
+        predictions: Floats = np.full(len(messages), self.models.bank.columns[0, THETA, 0])
         predictions[output.answered] = output.table[output.answered, PREDICTION]
         return np.nan_to_num(predictions)
 
@@ -115,7 +115,7 @@ class Calls:
 
     def predict_row(self, x: Mapping[Any, Any]) -> float:
         direct = self._filled(x, math.nan)
-        return direct.predictions.item() if direct and direct.predict() else self._long_predict([x]).item()  # type: ignore[no-any-return]
+        return direct.predictions.item() if direct and direct.predict() else self._long_predict([x]).item()
 
     def _matrix(self, frame: Any) -> Floats | None:
         """The frame's numbers as [field, row], if that is all that the formula needs."""

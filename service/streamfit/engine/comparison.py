@@ -38,13 +38,13 @@ def _stored_weights(whole: Whole, key: bytes) -> tuple[Floats, Levels]:
 
 
 def holdout_cost(trained: Whole, held: Whole) -> float | None:
-    """The cost of the trained fits on the other rows, from their statistics alone. A new level counts as the reference."""
+    """The cost of the trained fits on other rows, from their statistics alone. A new level adds nothing."""
     squares = total = 0.0
     for key in set(trained.keys()) & set(held.keys()):
         theta, levels = _stored_weights(trained, key)
         unit, weights = factors(held.statistics(key).within(levels))
         residuals = unit[:, : len(theta)] @ theta - unit[:, -1]
-        squares, total = squares + weights @ residuals**2, total + weights[0]
+        squares, total = squares + float(weights @ residuals**2), total + weights[0]
     return float(squares / (2 * total)) if total else None
 
 

@@ -31,5 +31,6 @@ def with_learning(
 ) -> Plan:
     """Add events that learn `rows`, to the left or right of the other events with the same cause."""
     at = np.searchsorted(plan.causes, causes, side)
-    added = rows, LEARN, causes, labels
-    return Plan(table, *(np.insert(old, at, new) for old, new in zip(plan[1:], added, strict=True)))  # type: ignore[arg-type]
+    actions = np.insert(plan.actions, at, LEARN)
+    rows, causes, labels = map(np.insert, (plan.rows, plan.causes, plan.labels), [at] * 3, (rows, causes, labels))
+    return Plan(table, rows, actions, causes, labels)

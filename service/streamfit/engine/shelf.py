@@ -121,7 +121,7 @@ def check_same_shape(saved: ModelSettings, wanted: ModelSettings, what: str, way
 
 
 def roll_back(models: Models, earlier: Models, offset: int) -> None:
-    """Return every model to an earlier state of the same partition. Slots stay, so waiting rows can still be learned."""
+    """Return a partition's models to an earlier state. Slots stay, so waiting rows can still be learned."""
     models.disowned = set(earlier.disowned)
     for key in earlier.slots.keys() - models.slots.keys():
         models.create(key, offset)

@@ -155,7 +155,7 @@ class Task:
         dropped: Dropped | None,
         drifts: list[Drift],
     ) -> Output:
-        table, problems, rejects = plan.table, screened.problems, []
+        table, problems, rejects = plan.table, screened.problems, list[Rejects]()
         refusals = events["outcome"] & (GLITCH | ORPHAN)
         if refusals.any():
             rejects += self._refused_targets(columns, plan, refusals, problems)

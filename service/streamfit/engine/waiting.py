@@ -172,7 +172,8 @@ class Waiting:
                 self.chunks.popleft()
             return
         description, blobs = frames.unpack(chunk)
-        entries, ids, rows, closed = map(np.frombuffer, blobs, (ENTRY, np.uint8, np.float64, np.int64))
+        kinds: tuple[Any, ...] = ENTRY, np.uint8, np.float64, np.int64
+        entries, ids, rows, closed = (np.frombuffer(blob, kind) for blob, kind in zip(blobs, kinds, strict=True))
         if description["first"] != self.base + self.counts["head"]:
             self._start_at(description["first"], self.pool.shape[1])
         self._close(closed - self.base)

@@ -13,8 +13,16 @@ from streamfit.features import program as ops
 from streamfit.features.syntax import Node, fail
 
 _OPERATORS = {"+": ops.ADD, "-": ops.SUBTRACT, "*": ops.MULTIPLY, "/": ops.DIVIDE, "^": ops.POWER}
-_MATHS = dict(log=ops.LOG, log1p=ops.LOG1P, sqrt=ops.SQRT, exp=ops.EXP, abs=ops.ABS, sin=ops.SIN, cos=ops.COS)
-_CALENDAR = dict(hour=ops.HOUR, weekday=ops.WEEKDAY, month=ops.MONTH)
+_MATHS = {
+    "log": ops.LOG,
+    "log1p": ops.LOG1P,
+    "sqrt": ops.SQRT,
+    "exp": ops.EXP,
+    "abs": ops.ABS,
+    "sin": ops.SIN,
+    "cos": ops.COS,
+}
+_CALENDAR = {"hour": ops.HOUR, "weekday": ops.WEEKDAY, "month": ops.MONTH}
 _BASES = {
     "C": "C(field)",
     "poly": "poly(x, degree)",
@@ -118,7 +126,7 @@ class Compiler:
 
     def basis(self, node: Node) -> list[tuple[str, int]]:
         """The columns of poly, periodic or gaussian, each with its suffix."""
-        x, columns = self.number(node.operands[0]), []
+        x, columns = self.number(node.operands[0]), list[tuple[str, int]]()
         match node.value, [_literal(operand) for operand in node.operands[1:]]:
             case "poly", [float(degree)] if _countable(degree):
                 for power in range(1, int(degree) + 1):

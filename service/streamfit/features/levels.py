@@ -84,7 +84,7 @@ class Levels:
 
         Only a row that may be learned adds a level, and in the order of rows, so that batch boundaries don't matter.
         """
-        found, newcomers = [], []
+        found, newcomers = [], list[tuple[int, Block]]()
         for term, categories in enumerate(self._categories):
             values = np.ascontiguousarray(levels[:, categories])
             whole = ~np.isnan(values).any(axis=1)

@@ -94,7 +94,7 @@ class _Parser:
 
     def terms(self) -> Node:
         """One flat list, since a formula may have a thousand terms. Each is wrapped in its sign."""
-        signed, sign = [], self.take("-", "+")
+        signed, sign = list[Node](), self.take("-", "+")
         while sign or not signed:
             term = self.chain(("*",), lambda: self.chain((":",), self.part))
             signed.append(Node(sign.kind if sign else "+", "", (term,), term.start, term.end))

@@ -26,7 +26,7 @@ class Bank(NamedTuple):
 
     @property
     def width(self) -> int:
-        return self.columns.shape[-1]
+        return int(self.columns.shape[-1])
 
 
 class Scratch(NamedTuple):

@@ -43,7 +43,7 @@ def _noise_share(triangle: Floats, first: int, count: float) -> float:
         rank += triangle[j, j] > 0
     variation = sum_of_squares(triangle, target, first) / count
     if count > rank + 2 and variation > 0:
-        return min(1.0, triangle[target, target] / (count - rank) / variation)  # type: ignore[no-any-return]
+        return min(1.0, triangle[target, target] / (count - rank) / variation)
     return 1.0
 
 

@@ -65,7 +65,7 @@ class Notices:
             self.quiet_until[what] = self.clock() + _SUMMARY_SECONDS
 
     def fields(self, tasks: list[Task], output: Output) -> None:
-        """Keep saying which fields have never come. Late labels may be a long time coming, so they are mentioned once."""
+        """Keep saying which fields have never come. Late labels may take long, so they are mentioned only once."""
         unseen = [] if self.all_seen else unseen_fields(tasks)
         self.all_seen = not unseen
         due = [field for field in unseen if self.clock() >= self.quiet_until.get(f"Missing field {field}", 0)]

@@ -61,7 +61,7 @@ const fit = chart("fit", {
   series: [
     {},
     line("prediction", "main", { width: 1.5 }),
-    line("95% interval", "band", { width: 1, fill: () => "transparent" }),
+    line("95% interval", "band", { width: 1, class: "banded" }),
     line("", "band", { width: 1, class: "unlisted" }),
     line("actual", "second", { paths: () => null, points: { show: true, size: 5, width: 0, fill: colour("second") } }),
   ],
@@ -103,7 +103,7 @@ function drawTiles({ counts, figures, lag }, rate) {
   const tiles = [
     ["Rows learned", count(counts.learned), `${count(counts.rejected)} rejected`],
     ["Rows a second", number(rate, 3), `lag ${count(lag)}`],
-    ["Recent RMSE", number(recent.rmse), `${number(recent.baseline_rmse)} for the running mean`],
+    ["Recent RMSE", number(recent.rmse), `running mean: ${number(recent.baseline_rmse)}`],
     ["Interval coverage", percent(recent.coverage), "95% intended"],
     figures.model?.key == null
       ? ["R² of the exact fit", number(figures.r_squared), `on ${count(figures.rows)} rows`]

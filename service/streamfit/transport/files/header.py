@@ -1,5 +1,6 @@
 """Finding a CSV file's separator and header, and matching a file's column names to a formula's fields."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -31,50 +32,50 @@ def _loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def _sample_rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    reader, rows = csv.reader(lines, delimiter=separator), list[tuple[int, list[str]]]()
+    with contextlib.suppress(csv.Error):  # the rows up to a runaway quote are sample enough
+        rows += ((reader.line_num, row) for row in itertools.islice(reader, _SAMPLE_ROWS) if "".join(row).strip())
+    return rows
+
+
 def find_header(sample: str, wanted: list[str], separator: str) -> Header | None:
     """The row that names the most wanted fields; failing that, the first full row of the commonest length."""
     lines, loose = list(itertools.islice(io.StringIO(sample, newline=""), 5 * _SAMPLE_ROWS)), set(map(_loose, wanted))
     candidates = []
     for mark in separator or _SEPARATORS:
-        reader, rows = csv.reader(lines, delimiter=mark), []
-        try:
-            rows += ((reader.line_num, row) for row in itertools.islice(reader, _SAMPLE_ROWS) if "".join(row).strip())
-        except csv.Error:
-            pass  # the rows up to a runaway quote are sample enough
-        lengths = Counter(len(row) for _, row in rows)
+        rows = _sample_rows(lines, mark)
+        # A row that ends in a separator counts under both lengths, since the header may lack it.
+        lengths = Counter(len(row) - spare for _, row in rows for spare in range(1 + (not row[-1])))
         for line, row in rows:
-            filled = sum(bool(cell.strip()) for cell in row)
-            worded = any(re.search(r"[^\W\d]", cell) for cell in row)
-            # Rows may all end in a separator that the header lacks.
-            alike = max(lengths[len(row)], lengths[len(row) + 1]) if len(row) > 1 else 0
-            fits = (
-                len(loose & set(map(_loose, row))),
-                worded and filled > len(row) / 2,
-                min(2 * alike // len(rows), 1),
-                -line,
-                alike,
-            )
+            named, alike = len(loose & set(map(_loose, row))), lengths[len(row)] * (len(row) > 1)
+            full = sum(bool(cell.strip()) for cell in row) > len(row) / 2
+            fits = named, 2 * alike >= len(rows), full, -line, alike
             candidates.append((fits, Header(mark, [cell.strip() for cell in row], lines[: line - 1], line)))
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
-def match_names(names: list[str], schema: Schema | None, source: str) -> list[str]:
-    """Unique column names, spelled as the schema spells them where they differ only in case, spaces or dashes."""
-    names = [name or f"column {i}" for i, name in enumerate(names, 1)]
-    for field in schema.fields if schema else ():
+def _respell(names: list[str], schema: Schema, source: str) -> None:
+    for field in schema.fields:
         places = [i for i, name in enumerate(names) if name == field]
-        places = places or [
-            i for i, name in enumerate(names) if _loose(name) == _loose(field) and name not in schema.fields
-        ]  # type: ignore[union-attr]
-        if len(places) == 1:
+        alike = (i for i, name in enumerate(names) if _loose(name) == _loose(field) and name not in schema.fields)
+        if len(places := places or list(alike)) == 1:
             names[places[0]] = field
-        elif places and schema and field in schema.required:
+        elif places and field in schema.required:
             raise StreamfitError(f"{source} has {len(places)} columns called {field}. Rename all but one.")
-        elif schema and field in schema.required:
+        elif field in schema.required:
             hint = nearest(field, names) or f" Its columns are {', '.join(names[:30])}."
             raise MissingFieldError(field, f"{source} has no column {field}.{hint}")
-    seen: Counter[str] = Counter()
-    unique = []
+
+
+def match_names(names: list[str], schema: Schema | None, source: str) -> list[str]:
+    """Unique column names, spelled as the schema spells them where they differ only in case, spaces or dashes."""
+    if not schema and not re.search(r"[^\W\d]", "".join(names)):
+        raise StreamfitError(f"{source} has no header: its first row holds only numbers. Add a row of field names.")
+    names = [name or f"column {i}" for i, name in enumerate(names, 1)]
+    if schema:
+        _respell(names, schema, source)
+    seen, unique = Counter[str](), []
     for name in names:
         seen[name] += 1
         unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")

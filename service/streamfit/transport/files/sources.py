@@ -11,7 +11,6 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 
@@ -87,14 +86,15 @@ class Source:
         # Arrow is imported only for the formats that need it.
         plain = stream.seekable()
         if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream, plain = io.BufferedReader(gzip.GzipFile(fileobj=stream)), False  # type: ignore[arg-type]
+            stream, plain = io.BufferedReader(gzip.GzipFile(fileobj=stream)), False
         if stream.peek(4).startswith(b"PAR1"):
             from streamfit.transport.files.parquet import read_parquet
 
-            file: IO[bytes] = stream
-            if not plain:  # its index is at the end
-                shutil.copyfileobj(stream, file := stack.enter_context(tempfile.TemporaryFile()))
-            return read_parquet(file, name, schema, offset)
+            if plain:
+                return read_parquet(stream, name, schema, offset)
+            copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115  # its index is at the end
+            shutil.copyfileobj(stream, copy)
+            return read_parquet(copy, name, schema, offset)
         if stream.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise StreamfitError(f"{name} is a workbook or a zip archive. Save it as CSV, or unpack it.")
         if self.options.encoding.lower().replace("_", "-") not in ("utf-8", "utf8", "utf-8-sig"):
@@ -106,7 +106,8 @@ class Source:
         start = stream.peek(64).lstrip(b" \t\r\n\xef\xbb\xbf")
         if b"\0" in start[:8]:
             raise UnicodeError
-        if re.match(rb"\[\s*\{|\{\s*\n", start) and not re.search(r"\.(jsonl|ndjson)", name):
+        spread_out, is_list = re.match(rb"[\[{]\s*\n\s*[{\"]", start), re.match(rb"\[\s*\{", start)
+        if spread_out or (is_list and not re.search(r"\.(jsonl|ndjson)", name)):
             raise StreamfitError(
                 f"{name} is a JSON document, not JSON Lines. Write one object a line: jq -c '.[]' does."
             )

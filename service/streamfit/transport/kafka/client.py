@@ -76,8 +76,8 @@ class KafkaCluster:
             self.admin = self._client(KafkaAdminClient, {})
         except (Interrupted, OSError) as error:
             raise StreamfitError(
-                f"Cannot connect to Kafka at {connection.brokers} over {connection.protocol}: {_complaint.text or error}. "
-                "Check --brokers and the security settings."
+                f"Cannot connect to Kafka at {connection.brokers} over {connection.protocol}: "
+                f"{_complaint.text or error}. Check --brokers and the security settings."
             ) from None
 
     def __enter__(self) -> Self:
@@ -120,7 +120,7 @@ class KafkaCluster:
         return min(int(self.topic_config(topic).get("max.message.bytes", _LARGEST_BATCH)), _LARGEST_BATCH)
 
     def create(self, topics: dict[str, tuple[int, dict[str, str]]], *, pretend: bool = False) -> None:
-        """Topics by name, with their partitions (-1 for the broker's default) and settings. Another worker may be first."""
+        """Topics by name, with their partitions (-1 for the default) and settings. Another worker may be first."""
         wanted = {
             name: {"num_partitions": n, "replication_factor": -1, "configs": c} for name, (n, c) in topics.items()
         }

@@ -24,7 +24,7 @@ class Controller:
         self.viewer.refresh()
 
     def checkpoints_at(self, milliseconds: int) -> dict[str, int]:
-        """Each partition's latest checkpoint from that time or before, seen to be there, so that all go back or none."""
+        """Each partition's latest checkpoint up to that time, seen to be there, so that all go back or none."""
         chosen, store = {}, Checkpoints(self.cluster, self.topics.own["checkpoints"])
         progress = self.viewer.progress()
         if not progress:
@@ -33,7 +33,8 @@ class Controller:
             if not (count := bisect.bisect(times, milliseconds)):
                 earliest = max(found.checkpoints[0] for found in progress.values() if found.checkpoints)
                 raise StreamfitError(
-                    f"There is no checkpoint from {spell_time(milliseconds)} or before. The earliest is {spell_time(earliest)}."
+                    f"There is no checkpoint from {spell_time(milliseconds)} or before. "
+                    f"The earliest is {spell_time(earliest)}."
                 )
             chosen[str(partition)] = at = times[count - 1]
             if not store.read(partition, at):

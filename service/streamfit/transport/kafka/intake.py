@@ -41,8 +41,8 @@ def seek(service: Service, node: Node) -> tuple[dict[int, list[Lane]], list[int]
         saved = offsets.get(topic, chosen[0])
         if saved > lasts[place]:
             raise StreamfitError(
-                f"Partition {partition} of {topic} ends at offset {lasts[place]}, but was read up to {saved}. If the topic "
-                "was made anew, carry the model to a new --name with `inspect --save` and `run --init`."
+                f"Partition {partition} of {topic} ends at offset {lasts[place]}, but was read up to {saved}. "
+                "If the topic was made anew, carry the model to a new --name: `inspect --save`, then `run --init`."
             )
         if (gap := firsts[place] - saved) > 0:
             log.warning("%s records of %s, partition %d, were deleted before they were read.", f"{gap:,}", *place)

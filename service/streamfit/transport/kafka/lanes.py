@@ -67,7 +67,7 @@ def take(lanes: list[Lane], most: int) -> Messages | None:
     is_label = np.concatenate([np.full(len(messages), flag, np.uint8) for (messages, _), flag in taken])
     if len(parts) == 1:
         return Messages(parts[0].values, parts[0].envelope._replace(is_label=is_label))
-    offsets, timestamps = (np.concatenate([part.envelope[field] for part in parts]) for field in (0, 1))  # type: ignore[type-var, misc]
+    offsets, timestamps = (np.concatenate([part.envelope[field] for part in parts]) for field in (0, 1))
     keys = Texts.joined([part.envelope.keys or Texts.absent(len(part)) for part in parts])
     both = Messages(Texts.joined([part.values for part in parts]), Envelope(offsets, timestamps, keys, is_label))
     return both.cut(np.argsort(np.concatenate([times for (_, times), _ in taken]), kind="stable"))

@@ -38,7 +38,8 @@ class Origin:
     def decode(cls, value: bytes) -> "Origin":
         description, blobs = frames.unpack(value)
         history = shelf.load(blobs[0], "The saved history") if blobs else None
-        return cls(**description | {"settings": ModelSettings.from_stored(description["settings"]), "history": history})
+        description.update(settings=ModelSettings.from_stored(description["settings"]), history=history)
+        return cls(**description)
 
     def check(self, topics: Topics, settings: ModelSettings) -> None:
         state = topics.own["state"]
@@ -62,7 +63,8 @@ def read_origin(cluster: Cluster, topics: Topics) -> Origin | None:
                         return Origin.decode(value)
     if used:
         raise StreamfitError(
-            f"{place[0]} is damaged, or is not a streamfit state topic: its first record is missing. Nothing was overwritten."
+            f"{place[0]} is damaged, or is not a streamfit state topic: its first record is missing. "
+            "Nothing was overwritten."
         )
     return None
 

@@ -1,4 +1,4 @@
-"""Every use of kafka-python's private names. They let whole record batches pass in and out, and put a deadline on commits.
+"""Every use of kafka-python's private names: whole record batches in and out, and a deadline on commits.
 
 The library is pinned to one release, and tests/transport checks these against its public API and confluent-kafka.
 """

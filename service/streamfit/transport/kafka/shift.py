@@ -168,10 +168,10 @@ class Shift:
             self.observer.obeyed(command)
 
     def _carry_out(self, partition: int, command: Command, number: int) -> None:
-        checkpoint = None
-        if at := command.checkpoints.get(str(partition)):
-            if not (checkpoint := self.checkpoints.read(partition, at)):
-                log.error("Partition %d cannot roll back: its checkpoint is no longer in the topic.", partition)
+        at = command.checkpoints.get(str(partition))
+        checkpoint = self.checkpoints.read(partition, at) if at else None
+        if at and not checkpoint:
+            log.error("Partition %d cannot roll back: its checkpoint is no longer in the topic.", partition)
         if command.replaces_models:
             self._checkpoint(partition, command.at)
         offset = self.node.progress[partition].offsets[self.service.topics.sources[0]]

@@ -40,7 +40,7 @@ def _shift(service: Service, member: Member, stopping: Callable[[], bool]) -> It
 
 
 def work(service: Service, stopping: Callable[[], bool]) -> Generator[None, None, None]:
-    """Runs until `stopping` says so, and commits before it ends. It yields at each poll, so a test can interleave workers."""
+    """Runs until `stopping` says so, and then commits. It yields at each poll, so that workers can be interleaved."""
     member, failures, failed_at = None, 0, 0.0
     try:
         while not stopping():
