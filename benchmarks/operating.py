@@ -39,6 +39,7 @@ def _end_to_end_p99(bench: Bench, topic: str, values: list[bytes]) -> float:
         while len(sent) < min(len(values), (time.perf_counter() - began) * 10_000):
             producer.produce(topic, values[len(sent)])
             sent.append(time.perf_counter())
+        producer.poll(0)
         for message in reader.consume(5000, 0.002):
             if not message.error():
                 waits.append(time.perf_counter() - sent[orjson.loads(message.value())["id"]])

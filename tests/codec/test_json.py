@@ -85,6 +85,17 @@ def test_numbers_are_rounded_as_float_rounds_them():
     assert read_numbers(texts) == list(map(float, texts))
 
 
+def test_a_short_cell_is_a_number_exactly_when_float_takes_it():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("0123456789012345..-+e/:"), size)) for size in rng.integers(1, 12, 60_000)]
+    columns = decode(messages([{"a": text} for text in texts]), Schema((Input("a", Kind.NUMBER),), ModelSettings("y ~ a")))
+    for row, text in enumerate(texts):
+        try:
+            assert columns.inputs[0, row] == float("-" + text[:-1] if text.endswith("-") else text), text
+        except ValueError:
+            assert row in columns.problems, text
+
+
 @given(st.lists(st.tuples(st.floats(), st.none() | st.text()), max_size=6))
 def test_encoded_objects_read_back(rows):
     texts = Texts.of([None if text is None else text.encode() for _, text in rows])

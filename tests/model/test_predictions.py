@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from river import drift
 from streamfit.model.drift import detect_drift, new_detector
 from streamfit.model.layout import HEAD
 
@@ -84,8 +83,13 @@ def test_the_stored_detector_behaves_as_one_that_was_never_taken_apart():
     for i, error in enumerate(errors):
         whole.update(np.log(error))
         expected += [i] * bool(whole.drift_detected)
-    assert isinstance(whole, drift.PageHinkley) and len(expected) > 3
+    assert len(expected) > 3
     assert [i for i, error in enumerate(errors) if detect_drift(heads, np.zeros(1, np.int64), [error])] == expected
+
+
+def test_thirty_million_steady_rows_set_off_no_drift():
+    errors = np.random.default_rng(0).gamma(175, 1 / 175, 300_000)  # as the means of 100 absolute normal errors vary
+    assert detect_drift(np.zeros(1, HEAD), np.zeros(len(errors), np.int64), errors.tolist()) == []
 
 
 def test_a_perfect_fit_shows_no_drift():

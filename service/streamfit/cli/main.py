@@ -1,5 +1,7 @@
 """The commands and their options. The work is done in the modules beside this one."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -201,3 +203,5 @@ def main() -> None:
     except OSError as error:
         say_failure(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)
+    finally:
+        atexit.register(gc.freeze)  # or leaving would take longer than a small replay

@@ -9,13 +9,14 @@ from fractions import Fraction
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streamfit.jit import Bytes, fma, inner
+from streamfit.jit import Bytes, fma, inner, load_word
 from streamfit.texts import byte_at, word_at
 
 _REACH = 280
 _POWERS = np.array(
     [(float(p), float(p - Fraction(float(p)))) for p in (Fraction(10) ** e for e in range(-_REACH, _REACH + 1))]
 )
+_ZEROS = 0x3030303030303030  # cancels the text of eight digits, and leaves their values
 _SHORT = 1000  # a whole part below this is quickest digit by digit
 _TENS = 10 ** np.arange(9)
 _ROOM = 9 * 10**18 // _TENS  # below this, so many more digits still fit 63 bits
@@ -34,18 +35,46 @@ def _digit(data: Bytes, i: int, end: int) -> int:
 
 
 @inner
+def _run_length(values: int) -> int:
+    """How many of eight bytes, from the lowest, are below 10."""
+    return trailing_zeros((values | (values + 0x0606060606060606)) & ~0x0F0F0F0F0F0F0F0F) >> 3  # type: ignore[no-any-return]
+
+
+@inner
+def _first_digits(values: int, count: int) -> int:
+    """Pairs of digits, then fours, then all eight; the shift puts zeros in front."""
+    values = values << 4 * (8 - count) << 4 * (8 - count)
+    values = (values * 10 + (values >> 8)) & 0x00FF00FF00FF00FF
+    values = (values * 100 + (values >> 16)) & 0x0000FFFF0000FFFF
+    return (values * 10000 + (values >> 32)) & 0xFFFFFFFF
+
+
+@inner
+def short_decimal(data: Bytes, start: int, end: int) -> float:
+    """A whole cell of at most eight digits, perhaps with a minus and a point, as most cells are. Otherwise NaN."""
+    if start + 10 > len(data):
+        return np.nan
+    negative = byte_at(data, start) == _MINUS
+    first, size = start + negative, end - start - negative
+    values = load_word(data, first) ^ _ZEROS
+    whole = min(_run_length(values), size)
+    has_point = (whole < size) & (byte_at(data, first + whole) == _POINT)
+    after_point = -1 << 4 * whole << 4 * whole
+    values, count = values & ~after_point | (load_word(data, first + 1) ^ _ZEROS) & after_point, size - has_point
+    if (count < 1) | (count > _run_length(values)) | (whole + has_point < size) & (not has_point):
+        return np.nan
+    return _first_digits(values, count) / _POWERS[_REACH + count - whole, 0] * (1 - 2 * negative)  # type: ignore[no-any-return]
+
+
+@inner
 def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, dropped: int) -> tuple[int, float, int, int]:
     """Append a run of digits, up to eight at a time. Those that don't fit 63 bits make a fraction, the tail."""
     while True:
-        values = word_at(data, i, end) ^ 0x3030303030303030
-        count = trailing_zeros((values | (values + 0x0606060606060606)) & ~0x0F0F0F0F0F0F0F0F) >> 3
+        values = word_at(data, i, end) ^ _ZEROS
+        count = _run_length(values)
         if digits >= _ROOM[count]:
             break
-        # Pairs of digits, then fours, then all eight; the shift puts zeros in front.
-        values = values << 4 * (8 - count) << 4 * (8 - count)
-        values = (values * 10 + (values >> 8)) & 0x00FF00FF00FF00FF
-        values = (values * 100 + (values >> 16)) & 0x0000FFFF0000FFFF
-        digits = digits * _TENS[count] + ((values * 10000 + (values >> 32)) & 0xFFFFFFFF)
+        digits = digits * _TENS[count] + _first_digits(values, count)
         if count < 8:
             return digits, tail, dropped, i + count
         i += 8

@@ -36,7 +36,7 @@ def _valid(column: Any) -> Flags:
 
 def _untyped_cells(column: Any, as_text: bool) -> Cells:
     texts = texts_of_column(pc.ascii_trim_whitespace(column) if as_text else column)
-    return Cells((texts.end > texts.start) * np.uint8(UNTYPED), np.full(len(column), np.nan), texts)
+    return Cells((texts.end > texts.start) * np.uint8(UNTYPED), np.broadcast_to(np.nan, len(column)), texts)
 
 
 def _wall_clock_seconds(column: Any, present: Flags) -> Floats | None:
@@ -52,7 +52,7 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     count, kind, present = len(column), column.type, _valid(column)
-    numbers = np.full(count, np.nan)
+    numbers = np.broadcast_to(np.nan, count)
     if pa.types.is_nested(kind):
         return Cells(
             present * np.uint8(NESTED), numbers, Texts.repeated(b"{" if pa.types.is_struct(kind) else b"[", count)
@@ -73,7 +73,8 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
             spelled = [value.hex() if isinstance(value, bytes) else str(value) for value in column.to_pylist()]
             texts = Texts.of([text.encode() for text in spelled])
         return Cells(present * np.uint8(cell), numbers, texts)
-    return Cells(present * np.uint8(NUMBER), np.where(present, numbers, np.nan), Texts.repeated(b"", count))
+    numbers = np.where(present, numbers, np.nan) if column.null_count else numbers
+    return Cells(present * np.uint8(NUMBER), numbers, Texts(b"", *[np.zeros(count, np.int64)] * 2))
 
 
 @dataclass(frozen=True)

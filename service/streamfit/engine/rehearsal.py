@@ -6,7 +6,6 @@ import orjson
 from streamfit.codec.cells import Envelope
 from streamfit.codec.messages import Messages
 from streamfit.engine.node import Node
-from streamfit.model.drift import new_detector
 from streamfit.settings import ModelSettings
 from streamfit.texts import Texts
 
@@ -19,4 +18,3 @@ def rehearse(settings: ModelSettings) -> None:
     for output in node.step(0, messages):
         output.predictions("", 0)
     node.whole.report()
-    new_detector()  # River's import

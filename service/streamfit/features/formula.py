@@ -84,7 +84,8 @@ class Formula:
             weight = inputs.index((settings.weight, Kind.NUMBER))
             bounds[weight, 0] = max(bounds[weight, 0], 0)
         self.program = ops.Program(
-            np.array(code.registers)[order],
+            np.repeat(np.array(code.registers)[order, None], ops.BLOCK, axis=1),
+            np.zeros(ops.BLOCK, np.int64),
             np.array([(op, *place[rest]) for op, *rest in code.operations], np.int64).reshape(-1, 4),
             np.array([(place[register], cell) for _, register, cell in outputs], np.int64),
             bounds,

@@ -18,10 +18,12 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, LOG1P, SQRT, EXP, ABS, SIN, COS, HO
 LABELLED, UNLABELLED, LABEL, PARTIAL, REJECTED = range(5)
 # Faults, as code = kind + 4 * index.
 NO_FIELDS, BAD_INPUT, BAD_OUTPUT = 1, 2, 3
+BLOCK = 64  # rows at a time, so that the loops vectorise and the registers stay in the cache
 
 
 class Program(NamedTuple):
-    registers: Floats  # the inputs, then constants and results
+    registers: Floats  # [register, row of a block]: the inputs, then constants and results
+    present: Ints  # room to count each row's features
     operations: Ints  # rows of (operation, left, right, result)
     outputs: Ints  # rows of (register, table cell), or (register, ~index) for a category's level
     bounds: Floats  # rows of (low, high), one for each input
@@ -85,6 +87,33 @@ def _role(features: int, present: int, has_target: bool, has_id: bool) -> int:
     return LABEL if has_target and has_id else REJECTED
 
 
+@inner
+def _read_inputs(program: Program, inputs: Floats, first: int, roles: Bytes, present: Ints, faults: Ints) -> None:
+    for i in range(len(roles)):
+        present[i], faults[i] = 0, 0
+    for j in range(len(inputs)):
+        values, register, is_feature = inputs[j, first:], program.registers[j], program.is_feature[j]
+        low, high = program.bounds[j, 0], program.bounds[j, 1]
+        for i in range(len(roles)):
+            value = register[i] = np.nan if (roles[i] == LABEL) & (is_feature > 0) else values[i]
+            faults[i] = BAD_INPUT + 4 * j if (value < low) | (value > high) else faults[i]
+            present[i] += (value == value) & (is_feature > 0)
+
+
+@inner
+def _write_outputs(program: Program, table: Floats, levels: Floats, faults: Ints) -> None:
+    for i in range(len(table)):
+        for cell in range(VALUES):
+            table[i, cell] = np.nan if PREDICTION <= cell <= SPREAD else 0.0
+    for j in range(len(program.outputs)):
+        values, cell = program.registers[program.outputs[j, 0]], program.outputs[j, 1]
+        for i in range(len(table)):
+            faults[i] = BAD_OUTPUT + 4 * j if (abs(values[i]) > MAGNITUDE) & (faults[i] == 0) else faults[i]
+        into, column = (table, cell) if cell >= 0 else (levels, ~cell)
+        for i in range(len(table)):
+            into[i, np.uint64(column)] = values[i] + 0.0  # -0.0 is the level 0
+
+
 @kernel
 def expand(
     program: Program, inputs: Floats, has_id: Bytes, roles: Bytes, table: Floats, levels: Floats, faults: Ints
@@ -93,40 +122,22 @@ def expand(
 
     A role of LABEL or REJECTED that is already there stands.
     """
-    registers, outputs, failed = program.registers, program.outputs, 0
-    for i in range(len(table)):
-        row, fault = table[i], 0
-        for cell in range(VALUES):
-            row[cell] = 0
-        row[PREDICTION], row[REACH], row[SPREAD] = np.nan, np.nan, np.nan
-        faults[i] = 0
-        if roles[i] == REJECTED:
-            continue
-        features, present = 0, 0
-        for j in range(len(inputs)):
-            value = np.nan if roles[i] == LABEL and program.is_feature[j] else inputs[j, i]
-            registers[j] = value
-            if value < program.bounds[j, 0] or value > program.bounds[j, 1]:
-                fault = BAD_INPUT + 4 * j
-            if program.is_feature[j]:
-                features += 1
-                present += value == value
+    registers, present, features, failed = program.registers, program.present, 0, 0
+    for is_feature in program.is_feature:
+        features += is_feature
+    for first in range(0, len(table), BLOCK):
+        stop = min(first + BLOCK, len(table))
+        _read_inputs(program, inputs, first, roles[first:stop], present, faults[first:stop])
         for step in range(len(program.operations)):
             operation = program.operations[step]
-            registers[operation[3]] = operate(operation[0], registers[operation[1]], registers[operation[2]])
-        for j in range(len(outputs)):
-            value = registers[np.uint64(outputs[j, 0])]
-            if outputs[j, 1] >= 0:
-                row[np.uint64(outputs[j, 1])] = value
-            else:
-                levels[i, ~outputs[j, 1]] = value + 0.0  # -0.0 is the level 0
-            if abs(value) > MAGNITUDE and not fault:
-                fault = BAD_OUTPUT + 4 * j
-        has_target = row[TARGET] == row[TARGET]
-        role = (
-            _role(1, 0, has_target, has_id[i]) if roles[i] == LABEL else _role(features, present, has_target, has_id[i])
-        )
-        faults[i] = NO_FIELDS if role == REJECTED and not fault else fault
-        roles[i] = REJECTED if faults[i] else role
-        failed += faults[i] != 0
+            left, right, result = registers[operation[1]], registers[operation[2]], registers[operation[3]]
+            for i in range(stop - first):
+                result[i] = operate(operation[0], left[i], right[i])
+        _write_outputs(program, table[first:stop], levels[first:stop], faults[first:stop])
+        for i in range(first, stop):
+            wanted = 1 if roles[i] == LABEL else features  # a label has none of its features
+            role = _role(wanted, present[i - first], table[i, TARGET] == table[i, TARGET], has_id[i])
+            faults[i] = 0 if roles[i] == REJECTED else NO_FIELDS if role == REJECTED and not faults[i] else faults[i]
+            roles[i] = REJECTED if faults[i] or roles[i] == REJECTED else role
+            failed += faults[i] != 0
     return failed

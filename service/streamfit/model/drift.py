@@ -2,7 +2,11 @@
 
 import functools
 import math
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from typing import Any
+
+import river
 
 from streamfit.jit import Ints, Records
 
@@ -12,34 +16,36 @@ _THRESHOLD = 1.2  # one block with errors 4.3 times the usual is enough; a doubl
 
 @functools.cache
 def _river() -> Any:
-    # River's import takes over half a second, which the first predictions shouldn't wait for.
-    from river import drift, stats
-
-    return drift.PageHinkley, stats.Mean
+    """River's module for the test, loaded alone: its package would bring in scipy.stats, for 0.6 s and 60 MB."""
+    spec: Any = PathFinder.find_spec("page_hinkley", [f"{folder}/drift" for folder in river.__path__])
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def new_detector() -> Any:
-    return _river()[0](min_instances=3, delta=_MARGIN, threshold=_THRESHOLD, mode="up")
+    # With River's default alpha the sum fades, levels off, and then crosses the threshold by chance.
+    return _river().PageHinkley(min_instances=3, delta=_MARGIN, threshold=_THRESHOLD, alpha=1.0, mode="up")
 
 
 def _detector_from(state: list[float]) -> Any:
     # Snapshots hold no pickles, so the detector's four numbers are moved by hand.
     detector = new_detector()
     if state[0]:
-        detector._x_mean = _river()[1]._from_state(state[0], state[1])
+        detector._x_mean = _river().stats.Mean._from_state(state[0], state[1])
         detector._sum_increase, detector._min_increase = state[2:]
     return detector
 
 
 def detect_drift(heads: Records, slots: Ints, errors: list[float]) -> list[int]:
     """Show each block's error to its model's detector. Returns the positions of those that set one off."""
-    states, detectors, found = heads["detector"], dict[int, Any](), []
+    states, found = heads["detector"], []
+    detectors = {slot: _detector_from(states[slot].tolist()) for slot in set(slots.tolist())}
     for position, (slot, error) in enumerate(zip(slots.tolist(), errors, strict=True)):
-        if slot not in detectors:
-            detectors[slot] = _detector_from(states[slot].tolist())
+        detector = detectors[slot]
         if error > 0:
-            detectors[slot].update(math.log(error))
-        if detectors[slot].drift_detected:
+            detector.update(math.log(error))
+        if detector.drift_detected:
             detectors[slot] = new_detector()
             found.append(position)
     for slot, detector in detectors.items():

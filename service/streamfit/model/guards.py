@@ -73,7 +73,10 @@ def guard_features(
             continue
         slot = int(table[i, SLOT])
         head, seen = heads[slot], ranges[slot]
+        beyond = head.arrivals == 0
         for j in range(seen.shape[1]):
+            beyond |= (features[j, i] < seen[0, j]) | (features[j, i] > seen[1, j])
+        for j in range(seen.shape[1] * beyond):  # seldom, once the ranges have settled
             value = features[j, i]
             if _outside(value, seen[0, j], seen[1, j], _WILD_SPANS):
                 table[i, WILD] = clamp and head.arrivals >= SETTLED_ROWS
@@ -88,7 +91,7 @@ def guard_features(
                 continue
             glitches[i] = -1
         if uses[i] == CHECK_AND_WIDEN:
-            for j in range(seen.shape[1]):
+            for j in range(seen.shape[1] * beyond):
                 _widen(head, seen, j, features[j, i])
             head.arrivals += 1
     return found
