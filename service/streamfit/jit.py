@@ -63,6 +63,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def awaits_compiling(function: Callable[..., Any]) -> bool:
+    """Whether a kernel has a cache with nothing in it yet."""
+    cache = cast(Any, function)._cache
+    return isinstance(cache, _Cache) and not cache._cache_file._load_index()
+
+
 def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     """A kernel with its arguments, skipping the type lookup that costs several microseconds at each call."""
     compiled = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))

@@ -88,7 +88,9 @@ def test_numbers_are_rounded_as_float_rounds_them():
 def test_a_short_cell_is_a_number_exactly_when_float_takes_it():
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("0123456789012345..-+e/:"), size)) for size in rng.integers(1, 12, 60_000)]
-    columns = decode(messages([{"a": text} for text in texts]), Schema((Input("a", Kind.NUMBER),), ModelSettings("y ~ a")))
+    columns = decode(
+        messages([{"a": text} for text in texts]), Schema((Input("a", Kind.NUMBER),), ModelSettings("y ~ a"))
+    )
     for row, text in enumerate(texts):
         try:
             assert columns.inputs[0, row] == float("-" + text[:-1] if text.endswith("-") else text), text

@@ -6,7 +6,7 @@ import click
 
 from streamfit.cli.logs import printable
 from streamfit.cli.service import checked_settings
-from streamfit.cli.starting import initial_models
+from streamfit.cli.starting import compile_once, initial_models
 from streamfit.engine.node import Node
 from streamfit.errors import StreamfitError
 from streamfit.monitor.notices import unseen_fields, unseen_messages
@@ -28,6 +28,7 @@ def _state(cluster: KafkaCluster, topics: Topics, settings: ModelSettings, runni
 
 
 def _sample(cluster: KafkaCluster, topics: Topics, settings: ModelSettings) -> Iterator[Finding]:
+    compile_once()
     node = Node.alone(settings)
     task = node.tasks[0]
     task.needs_kafka_key = bool(settings.key) and cluster.partitions(topics.sources[0]) > 1

@@ -12,7 +12,7 @@ from rich.live import Live
 
 from streamfit.cli import samples
 from streamfit.cli.display import coefficient_table, line, number, print_report
-from streamfit.cli.starting import stop_signals
+from streamfit.cli.starting import compile_once, stop_signals
 from streamfit.codec.cells import Envelope
 from streamfit.codec.messages import Messages
 from streamfit.engine.node import Node
@@ -68,7 +68,8 @@ def demo(dataset: str | None, rows: int | None, rate: float | None, emit: bool, 
     settings = ModelSettings(formula, on_drift="report" if dataset else "forget")
     node, status = Node.alone(settings), Status("demo", formula)
     with stop_signals() as stopping, serve(status, serving) as address:
-        rehearse(settings)
+        compile_once()
+        rehearse()
         status.serving(node)
         if address:
             print(f"The live page is at {address} and the metrics are at {address}/metrics\n", flush=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from streamfit.cli import starting  # noqa: F401  # for its notice of compiling
 from streamfit.cli.display import print_report
 from streamfit.engine.commands import Command
 from streamfit.engine.whole import Whole

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from streamfit.cli.display import print_report, progress_bar
-from streamfit.cli.starting import initial_models
+from streamfit.cli.starting import compile_once, initial_models
 from streamfit.engine.delay import Delay
 from streamfit.engine.models import Models
 from streamfit.engine.node import Node
@@ -35,6 +35,8 @@ def backtest_node(settings: ModelSettings, delay: str | None, history: Models | 
     ):
         if timed and not settings.time:
             raise UsageError(f"{flag} as a duration needs --time FIELD, since a file has no timestamps of its own.")
+    Formula(settings)  # a mistake in it should not wait for the compiler
+    compile_once()
     node = Node.alone(settings, history)
     if lateness.length:
         node.tasks[0].delay = Delay(lateness)

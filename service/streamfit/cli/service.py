@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from streamfit.cli.display import progress_bar
-from streamfit.cli.starting import initial_models, stop_signals
+from streamfit.cli.starting import compile_once, initial_models, stop_signals
 from streamfit.engine.rehearsal import rehearse
 from streamfit.errors import StreamfitError, UsageError
 from streamfit.features.formula import Formula
@@ -49,7 +49,8 @@ def run(
             cluster, topics, chosen, running.start == "latest", lambda: initial_models(running.init, chosen)
         )
         origin.check(topics, chosen)
-        rehearse(chosen)
+        compile_once()
+        rehearse()
         if address:
             log.info("The live page is at %s, and the metrics at %s/metrics", address, address)
         for _ in work(Service(cluster, topics, chosen, running, origin, status), stopping):

@@ -5,33 +5,29 @@ import ctypes
 import logging
 import platform
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numba.core import event
-
-from streamfit.engine import shelf
+from streamfit.engine import rehearsal, shelf
 from streamfit.engine.models import Models
+from streamfit.jit import awaits_compiling
+from streamfit.model.online import process
 from streamfit.settings import ModelSettings
 from streamfit.transport.files.saving import load_models
 
 log = logging.getLogger(__name__)
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    said = False
-
-    def on_start(self, _event: Any) -> None:
-        if not self.said:
-            self.said = True
-            log.info("Compiling for this machine. This takes some seconds, and is kept for next time.")
-
-    def on_end(self, _event: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+def compile_once() -> None:
+    """On the first run on a machine, say so, and share the compiling with a second process."""
+    if awaits_compiling(process):
+        log.info("Compiling for this machine. This takes some seconds, and is kept for next time.")
+        code = f"import {rehearsal.__name__} as r; r.rehearse_model()"
+        with subprocess.Popen([sys.executable, "-P", "-c", code], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            rehearsal.rehearse_the_rest()
 
 
 def _keep_freed_memory() -> None:

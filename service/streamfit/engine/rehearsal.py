@@ -1,20 +1,39 @@
-"""A few made-up rows through a throwaway task, so that kernels are compiled before any deadline is running."""
+"""Made-up rows through a throwaway task, so that kernels are compiled before any deadline is running."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import orjson
 
 from streamfit.codec.cells import Envelope
 from streamfit.codec.messages import Messages
+from streamfit.codec.objects import numbers_as_json
 from streamfit.engine.node import Node
+from streamfit.model.online import new_events, process
 from streamfit.settings import ModelSettings
 from streamfit.texts import Texts
 
 
-def rehearse(settings: ModelSettings) -> None:
-    node = Node.alone(settings)
-    row = dict.fromkeys(node.formula.schema.fields, 1)
-    rows = [row, row | dict.fromkeys(node.formula.target_fields), {}]  # one to learn, one to wait and one to reject
+def _through_a_task(rows: Sequence[dict[str, Any]]) -> None:
+    node = Node.alone(ModelSettings("y ~ x", key="k"))
     messages = Messages(Texts.of([orjson.dumps(row) for row in rows]), Envelope(np.arange(len(rows))))
     for output in node.step(0, messages):
         output.predictions("", 0)
-    node.whole.report()
+    node.whole.model_report(b"")
+
+
+def rehearse_model() -> None:
+    """The kernel that learns, which is about half of all compiling."""
+    models = Node.alone(ModelSettings("y ~ 1")).tasks[0].models
+    table = np.zeros((0, models.formula.row_width))
+    process(models.bank, models.rules, models.scratch, table, new_events(np.arange(0), 0), 0)
+
+
+def rehearse_the_rest() -> None:
+    numbers_as_json(np.zeros(1))
+    _through_a_task([{"id": 1, "y": 1}, {}])
+
+
+def rehearse() -> None:
+    _through_a_task([{"x": 1, "y": 1, "k": 1}, {"x": 1, "id": 1, "k": 1}, {}])

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamfit.jit import Bytes, Floats, Ints, inner, kernel
 from streamfit.limits import MAGNITUDE
-from streamfit.model.layout import PREDICTION, REACH, SPREAD, TARGET, VALUES
+from streamfit.model.layout import PREDICTION, SPREAD, TARGET, VALUES
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, LOG1P, SQRT, EXP, ABS, SIN, COS, HOUR, WEEKDAY, MONTH = range(15)
 
