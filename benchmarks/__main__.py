@@ -26,9 +26,12 @@ options = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "broker")) as broker:
     bench = Bench(broker, Path(folder), options.runs, options.scale)
-    # Once through, so that neither the broker's JIT nor streamfit's compiling falls on a measured run.
-    warm_up = on_kafka.Workload(bench.size(500_000))
-    on_kafka.streamfit(bench, warm_up, warm_up.load(broker))
+    # So that neither the broker's JIT nor streamfit's compiling falls on a measured run.
+    warm_up = on_kafka.Workload(bench.size(2_000_000))
+    topic = warm_up.load(broker)
+    for _ in range(4):
+        on_kafka.streamfit(bench, warm_up, topic)
+    broker.delete(topic)
     for part in options.parts or PARTS:
         PARTS[part](bench)
 print(f"\n{bench.short} short of target." if bench.short else "\nEvery target holds.")

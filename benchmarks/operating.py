@@ -98,13 +98,27 @@ def _first_prediction(bench: Bench, topic: str, **environment: str) -> float:
         return time.perf_counter() - started
 
 
+def _resumed_after_a_kill(bench: Bench, topic: str) -> float:
+    """The dead worker leaves a transaction open, and its place in the group taken."""
+    name = bench.broker.fresh_name()
+    with Worker(bench.broker, FORMULA, topic, name=name) as worker:
+        wait_for(lambda: worker.wait_ready().metric("streamfit_model_rows") > 100_000 * bench.scale, every=0.01)
+        worker.kill()
+    started, before = time.perf_counter(), bench.broker.committed(name)
+    with Worker(bench.broker, FORMULA, topic, name=name):
+        wait_for(lambda: bench.broker.committed(name) > before, every=0.02)
+        return time.perf_counter() - started
+
+
 def start_up(bench: Bench) -> None:
     print(FIGURE_HEADING)
     topic, replay = (
         Workload(1000).load(bench.broker),
         [*STREAMFIT, "replay", write_files(bench.folder, 1000)["csv"], FORMULA],
     )
+    backlog = Workload(bench.size(2_000_000)).load(bench.broker)
     for what, measure, most in (
+        ("`run` after `kill -9`, launch to next commit", lambda: _resumed_after_a_kill(bench, backlog), 15),
         ("`--help`", lambda: seconds(*STREAMFIT, "--help"), 0.3),
         ("`run`, launch to first committed prediction", lambda: _first_prediction(bench, topic), 2),
         ("`replay` of 1,000 rows, whole command", lambda: seconds(*replay), 2),

@@ -1,5 +1,6 @@
 """`streamfit run` and `streamfit send`."""
 
+import gc
 import logging
 from collections.abc import Callable
 
@@ -51,6 +52,7 @@ def run(
         origin.check(topics, chosen)
         compile_once()
         rehearse()
+        gc.freeze()  # so that collections are short, and frequent enough to free the client's large buffers
         if address:
             log.info("The live page is at %s, and the metrics at %s/metrics", address, address)
         for _ in work(Service(cluster, topics, chosen, running, origin, status), stopping):

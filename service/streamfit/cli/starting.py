@@ -34,7 +34,7 @@ def _keep_freed_memory() -> None:
     """Each batch allocates a few megabytes. glibc would hand them back each time, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        for parameter, value in ((trim_threshold, 64 << 20), (mmap_threshold, 24 << 20), (arena_max, 1)):
+        for parameter, value in ((trim_threshold, 32 << 20), (mmap_threshold, 12 << 20), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(parameter, value)
 
 

@@ -80,7 +80,7 @@ def match(
 ) -> int:
     """Enter each row that has an id here, and list what that closes or refuses. Returns the number of results."""
     counts, (data, start, end), (wait, most_bytes, row_bytes) = ledger.counts[0], ids, bounds
-    most_closed, found = most_bytes // (16 * ENTRY_BYTES), 0
+    most_closed, found = most_bytes // (32 * ENTRY_BYTES), 0
     for row in range(len(roles)):
         counts.allowance = min(counts.allowance + ALLOWANCE_PER_ROW, MOST_ALLOWANCE)
         while counts.tail < counts.head:

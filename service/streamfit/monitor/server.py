@@ -136,7 +136,7 @@ def serve(status: Status, options: Serving) -> Iterator[str | None]:
         if options.http:
             raise StreamfitError(f"--http: cannot listen on {options.http}: {error.strerror}.") from None
         server = _Server((address[0], 0), routes, token)  # a second worker on one machine
-    threading.Thread(target=server.serve_forever, args=(0.25,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     host = f"[{address[0]}]" if ":" in address[0] else address[0]
     with server:
         try:

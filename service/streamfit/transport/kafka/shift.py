@@ -21,8 +21,8 @@ from streamfit.transport.kafka.service import Service
 from streamfit.transport.kafka.state import StateLog
 
 log = logging.getLogger(__name__)
-_COMMIT_SECONDS, _BACKLOG_COMMIT_SECONDS = 0.1, 2.0
-_IDLE_SECONDS = 0.25
+_COMMIT_SECONDS, _BACKLOG_COMMIT_SECONDS = 0.07, 2.0
+_IDLE_SECONDS = 0.5
 _EVICTION_POLLS = 50
 _WRITE_AHEAD_BYTES = 1 << 20
 
@@ -220,5 +220,5 @@ class Shift:
             self.state.write(self.writer, partition, changes)
         self.writer.commit(offsets, self.membership)
         self.changed, took = set(), self.service.clock() - started
-        self.commit_after = started + min(max(_COMMIT_SECONDS, 3 * took), _BACKLOG_COMMIT_SECONDS)
+        self.commit_after = started + min(max(_COMMIT_SECONDS, 2 * took), _BACKLOG_COMMIT_SECONDS)
         self.observer.committed(took)
