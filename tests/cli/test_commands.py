@@ -163,8 +163,7 @@ def test_the_demo_follows_the_market_shift(cli):
 @pytest.mark.parametrize("name", DATASETS)
 def test_the_demo_learns_each_real_data_set(cli, name):
     assert re.search(
-        r"([\d,]+) read, \1 learned, 0 rejected",
-        cli("demo", "--dataset", name, "--rate", 100_000, "--http", "off"),
+        r"([\d,]+) read, \1 learned, 0 rejected", cli("demo", "--dataset", name, "--rate", 100_000, "--http", "off")
     )
 
 

@@ -15,7 +15,7 @@ from streamfit.monitor.server import serve
 from streamfit.monitor.status import Status
 from streamfit.settings import ModelSettings
 
-from tests.support.engine import houses, line, messages
+from tests.support.engine import Run, houses, line, messages
 from tests.support.kafka import fetch, free_port, wait_for
 
 HOSTILE = '<img src=x onerror="window.broken=1">\\"\n{}'
@@ -30,9 +30,9 @@ def feed(status, rows):
 
 
 @contextlib.contextmanager
-def served(formula, rows, host="127.0.0.1", **settings):
+def served(formula, rows, host="127.0.0.1", history=None, **settings):
     status, port = Status("test", formula), free_port()
-    status.serving(Node.alone(ModelSettings(formula, **settings)))
+    status.serving(Node.alone(ModelSettings(formula, **settings), history))
     feed(status, rows)
     with serve(status, Serving(f"{host}:{port}")):
         yield status, f"http://127.0.0.1:{port}"
@@ -102,6 +102,14 @@ def test_keyed_models_are_found_and_add_no_series():
             ]
             assert fetch(f"{url}/model?key=new")[0] == 404
     assert counts[0] == counts[1]
+
+
+def test_a_key_that_only_the_history_knows_is_answered_without_making_a_model():
+    history = Run("y ~ x", [row | {"k": "old"} for row in line(300)], key="k").node.whole.merged()
+    with served("y ~ x", [{"k": "new", "x": 0, "y": 0}], history=history, key="k") as (status, url):
+        _, found = ask(url, {"k": "old", "x": 1})
+        assert found["rows"] == 300 and found["prediction"] == pytest.approx(1, abs=0.05)
+        assert b"old" not in status.node.tasks[0].models.slots
 
 
 def test_off_loopback_all_but_health_and_metrics_need_the_token(monkeypatch):

@@ -1,6 +1,7 @@
 """A task driven by calls from Python, with dicts and data frames in place of messages."""
 
 import math
+import struct
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -25,7 +26,6 @@ from streamfit.problems import Reason
 # These are facts about the data, and warn. Any other reason is a mistake of the caller's, and raises.
 _SKIPPED = (Reason.GLITCH, Reason.OUT_OF_RANGE, Reason.NO_FIELDS, Reason.TOO_MANY_KEYS)
 _DIRECT_ROWS = 4096
-_PLAIN = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
 
 
 def _complain(outputs: Iterable[Output]) -> None:
@@ -56,6 +56,8 @@ class Calls:
         numeric = [i for i, (field, kind) in enumerate(inputs) if kind == Kind.NUMBER and field != self.target]
         self._numbers = [inputs[i].field for i in numeric]
         self._cells = np.array([*numeric, [field for field, _ in inputs].index(self.target)])
+        self._target_place = int(np.searchsorted(numeric, self._cells[-1]))
+        self._pack = struct.Struct("".join("d" if i in self._cells else "8x" for i in range(len(inputs)))).pack_into
         self._named = [
             [inputs[formula.text_inputs[c.level]].field for c in term.categories if c.level in formula.text_inputs]
             for term in formula.sparse_terms
@@ -74,13 +76,11 @@ class Calls:
     def _filled(self, x: Mapping[Any, Any], y: Any) -> Direct | None:
         if not self._short:
             return None
-        values = [*map(x.get, self._numbers), y]
-        if not _PLAIN.issuperset(map(type, values)):
-            return None
-        direct = self._direct(1)
+        values, direct = [*map(x.get, self._numbers)], self._direct(1)
+        values.insert(self._target_place, y)
         try:
-            direct.flat_inputs[self._cells] = values
-        except OverflowError:
+            self._pack(direct.buffer, 0, *values)
+        except (struct.error, OverflowError):  # not all plain numbers
             return None
         if self._numeric:
             return direct

@@ -21,7 +21,7 @@ class Direct:
         models, formula, bank = task.models, task.formula, task.models.bank
         self.task, self.bank, self.count = task, bank, count
         self.inputs = np.zeros((len(formula.schema.inputs), count))
-        self.flat_inputs = self.inputs.reshape(-1)
+        self.buffer = self.inputs.data
         self.table = table = np.zeros((count, formula.row_width))
         self.predictions = table[:, PREDICTION]
         self.slot = np.zeros(1, np.int64)

@@ -73,6 +73,7 @@ class Models:
         slot = self.slots[key] = self.free.pop()
         self.keys[slot], self.bank.head["born"][slot] = key, offset
         self.inherit(key)
+        self.touch(slot)
         return slot
 
     def remove(self, key: bytes) -> None:
@@ -83,14 +84,14 @@ class Models:
         self.touch(slot)
         self.dropped.append(key)
 
-    def assign(self, keys: Texts, learnable: Flags, offsets: Ints) -> Ints:
+    def assign(self, keys: Texts, learnable: Flags, offsets: Ints, *, may_create: bool) -> Ints:
         """Each row's slot. Only a row that may be learned makes a new model, unless its key has a history."""
         codes, first = keys.distinct()
         names = keys[first].tolist()
         slots = np.array([*map(self.slots.get, names, [NEWCOMERS] * len(names)), NEWCOMERS])
         unknown = (slots[codes] == NEWCOMERS) & keys.present
         born_at = np.zeros(len(slots), np.int64)
-        if unknown.any():
+        if may_create and unknown.any():
             inherited = np.array([*(self.past(name) is not None for name in names), False])
             rows = np.flatnonzero(unknown & (learnable | inherited[codes]))
             for row in np.sort(rows[np.unique(codes[rows], return_index=True)[1]]).tolist():

@@ -25,6 +25,8 @@ class Node:
     def __init__(self, settings: ModelSettings, partitions: int = 1, history: Models | None = None) -> None:
         self.settings, self.partitions, self.history = settings, partitions, history
         self.formula = Formula(settings)
+        # Answers questions about keys that only the history knows.
+        self.historian = Task(history, Waiting(self.formula.row_width, 0, 0)) if history else None
         self.tasks: dict[int, Task] = {}
         self.progress: dict[int, Progress] = {}
         self.recorders: dict[int, Recorder] = {}

@@ -102,11 +102,10 @@ class Output:
         _gather(self.table, self.answered, gathered)
         return gathered
 
-    @property
-    def scored(self) -> Ints:
-        """The table's rows that met their target."""
-        rows, actions = self.events
-        return rows[actions & LEARN > 0]
+    def latest_scored(self, count: int) -> Ints:
+        """Among the last events, the table's rows that met their target."""
+        rows, actions = self.events[0][-2 * count :], self.events[1][-2 * count :]
+        return rows[actions & LEARN > 0][-count:]
 
     @property
     def kafka_keys(self) -> Texts:
@@ -119,7 +118,7 @@ class Output:
         wild, prediction, reach = self.published
         has_id = columns.ids.present
         members: list[tuple[str, Texts | bytes]] = [
-            ("id", or_null(cells_as_json(columns.id_cells, has_id))[rows] if has_id.any() else b"null"),
+            ("id", or_null(cells_as_json(columns.id_cells, has_id))[rows] if has_id.any() else b"null")
         ]
         if partition is not None:
             offsets = numbers_as_json(columns.batch.envelope.offsets[rows])

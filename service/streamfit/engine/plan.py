@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamfit.features.program import LABEL, REJECTED
+from streamfit.features.program import LABEL, LABELLED, PARTIAL, REJECTED
 from streamfit.jit import Bytes, Floats, Ints
 from streamfit.model.layout import LEARN, PREDICT, TARGET
 
@@ -22,7 +22,9 @@ class Plan(NamedTuple):
 def immediate(table: Floats, roles: Bytes) -> Plan:
     """Each row with features is predicted, and then learned if it has its target."""
     rows = np.flatnonzero((roles != LABEL) & (roles != REJECTED))
-    actions = np.where(np.isnan(table[:, TARGET])[rows], np.uint8(PREDICT), np.uint8(PREDICT | LEARN))
+    has_target, partial = roles == LABELLED, np.flatnonzero(roles == PARTIAL)
+    has_target[partial] = ~np.isnan(table[partial, TARGET])
+    actions = has_target.take(rows) * np.uint8(LEARN) | np.uint8(PREDICT)
     return Plan(table, rows, actions, rows, rows)
 
 

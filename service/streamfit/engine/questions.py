@@ -9,29 +9,36 @@ from streamfit.codec.cells import Envelope
 from streamfit.codec.columns import decode
 from streamfit.codec.messages import Messages
 from streamfit.engine.node import Node
+from streamfit.engine.task import Task
 from streamfit.problems import Problem, Reason
 from streamfit.texts import Texts
 
 _ELSEWHERE = Problem(Reason.NO_KEY, "this worker has no model for the key; another worker may have")
 
 
+def _task_for(node: Node, key: bytes, usual: Task) -> Task | None:
+    for task in node.tasks.values():
+        if key in task.models.slots:
+            return task
+    if len(node.tasks) < node.partitions:
+        return None
+    return node.historian if usual.models.past(key) else usual
+
+
 def answer(node: Node, values: list[bytes], model: str) -> list[bytes | Problem]:
     """For each JSON message, its prediction as JSON or what is wrong with it."""
     messages, schema = Messages(Texts.of(values), Envelope(np.arange(len(values)))), node.formula.schema
-    columns = decode(messages, schema)
-    busiest = max(node.tasks, key=lambda partition: node.tasks[partition].tally["learned"])
-    asked: dict[int | None, list[int]] = defaultdict(list)
-    if columns.keys is None or node.partitions == 1:
+    columns, busiest = decode(messages, schema), max(node.tasks.values(), key=lambda task: task.tally["learned"])
+    asked: dict[Task | None, list[int]] = defaultdict(list)
+    if columns.keys is None:
         asked[busiest] = list(range(len(values)))
     else:
         for row, key in enumerate(columns.keys.tolist()):
-            holders = (partition for partition, task in node.tasks.items() if key in task.models.slots)
-            asked[next(holders, busiest if len(node.tasks) == node.partitions else None)].append(row)
+            asked[_task_for(node, key, busiest)].append(row)
     answers: list[bytes | Problem] = [_ELSEWHERE] * len(values)
-    for partition, rows in asked.items():
-        if partition is not None:
-            theirs = columns if len(rows) == len(values) else decode(messages.cut(np.array(rows)), schema)
-            output = node.tasks[partition].answer(theirs)
+    for task, rows in asked.items():
+        if task is not None:
+            output = task.answer(columns if len(rows) == len(values) else decode(messages.cut(np.array(rows)), schema))
             for position, text in zip(output.answered.tolist(), output.predictions(model, None).tolist(), strict=True):
                 answers[rows[position]] = text
             for rejects in output.rejects:

@@ -77,7 +77,7 @@ def screen(columns: Columns, models: Models, *, may_learn: bool, needs_kafka_key
     if columns.keys is not None:
         reject(~columns.keys.present & (roles != LABEL), Reason.NO_KEY, f"{settings.key}: missing, and it is the --key")
         keys = columns.keys.where((roles != LABEL) & (roles != REJECTED))
-        slots = models.assign(keys, learnable & keys.present, envelope.offsets)
+        slots = models.assign(keys, learnable & keys.present, envelope.offsets, may_create=may_learn)
         reject(slots == REFUSED, Reason.TOO_MANY_KEYS, f"{settings.key}: past --max-keys {settings.max_keys}")
         table[:, SLOT] = np.maximum(slots, 0)
 

@@ -130,9 +130,9 @@ def roll_back(models: Models, earlier: Models, offset: int) -> None:
     into = np.array([models.slots[key] for key in earlier.slots])
     copy_models(earlier.bank, np.array(list(earlier.slots.values())), models.bank, into)
     heads = models.bank.head
-    heads["born"], heads["seen_at"] = (
-        kept["born"],
-        np.maximum(kept["seen_at"], kept["seen_at"].max() * (kept["seen_at"] == 0)),
-    )
+    heads["born"] = kept["born"]
+    heads["seen_at"] = np.where(
+        kept["seen_at"] > 0, kept["seen_at"], kept["seen_at"].max()
+    )  # a key that is back is fresh
     heads["other_rows"] = 0
     models.touch(np.array(list(models.slots.values())))

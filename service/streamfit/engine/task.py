@@ -9,37 +9,22 @@ from streamfit.codec.cells import Batch, Envelope
 from streamfit.codec.columns import Columns, decode
 from streamfit.codec.messages import Messages
 from streamfit.codec.schema import Input, Kind
-from streamfit.engine import ledger
 from streamfit.engine.delay import Delay
 from streamfit.engine.models import Models
-from streamfit.engine.output import REASONS, Drift, Output, Rejects
+from streamfit.engine.outcomes import counts_of, output_of
+from streamfit.engine.output import Drift, Output
 from streamfit.engine.plan import Plan, immediate
-from streamfit.engine.screening import Screened, glitch_problem, screen
-from streamfit.engine.waiting import Dropped, Waiting
-from streamfit.features.program import LABEL, PARTIAL
+from streamfit.engine.screening import Screened, screen
+from streamfit.engine.waiting import Waiting
+from streamfit.features.program import LABEL
 from streamfit.jit import Floats, Records
-from streamfit.model import layout
 from streamfit.model.drift import detect_drift
-from streamfit.model.guards import GLITCH_SPANS
-from streamfit.model.layout import BLOCK_END, GLITCH, LEARN, OFFSET, ORPHAN, PREDICT, SLOT, TARGET
+from streamfit.model.layout import ASK, BLOCK_END, LEARN, OFFSET, SLOT
 from streamfit.model.online import new_events, process
-from streamfit.problems import Problem, Problems, Reason
+from streamfit.problems import Problem, Reason
 from streamfit.texts import Texts
 
 _STEP_CELLS = 1 << 19  # of one table: large enough to spread Python's cost, small enough to stay in the cache
-_DROPPED = {
-    ledger.EXPIRED: Problem(Reason.EXPIRED, "no label came within --label-wait and --label-memory"),
-    ledger.UNMATCHED: Problem(
-        Reason.UNMATCHED, "no features came for this label within --label-wait and --label-memory"
-    ),
-    ledger.REPLACED: Problem(Reason.DUPLICATE, "a later row with the same id now waits for the label"),
-    ledger.DUPLICATE: Problem(Reason.DUPLICATE, "this id has had a label already; the first one stands"),
-}
-_REFUSED = {
-    GLITCH: Problem(Reason.GLITCH, f"the target is over {GLITCH_SPANS:,.0f} spans outside the range seen so far"),
-    ORPHAN: Problem(Reason.UNMATCHED, "the model of this label's key has expired or been reset"),
-}
-_OUTCOMES = {"learned": layout.LEARNED, "incomplete": layout.INCOMPLETE, "paused": layout.PAUSED}
 
 
 class Task:
@@ -82,8 +67,9 @@ class Task:
             self.delay.keep(plan.table)
         self.clock = float(clock[-1])
         self.models.note_arrivals(plan.table[:, SLOT], clock)
-        self.tally.update(read=len(clock), matched=matched, pooled=screened.pooled)
-        return self._counted(self._output(columns, screened, plan, events, dropped, drifts), screened, events)
+        output = output_of(self.formula, columns, screened, plan, events, drifts, dropped)
+        self.counted_refits().update(counts_of(output, events), matched=matched, pooled=screened.pooled)
+        return output
 
     def finish(self) -> Output | None:
         """At the end of a backtest, learn the rows whose targets were still to come."""
@@ -95,29 +81,32 @@ class Task:
         columns = decode(Messages(Texts.absent(0), Envelope(rows[:0])), self.formula.schema)
         screened = Screened(table[:0], np.empty(0, np.uint8), {}, 0)
         events, drifts = self._learn(plan)
-        return self._counted(self._output(columns, screened, plan, events, None, drifts), screened, events)
+        output = output_of(self.formula, columns, screened, plan, events, drifts)
+        self.counted_refits().update(counts_of(output, events))
+        return output
 
     def answer(self, columns: Columns) -> Output:
         """Predict without learning or counting."""
         streaks = self.models.bank.head["feature_glitches"].copy()
         screened = screen(columns, self.models, may_learn=False, needs_kafka_key=False)
         self.models.bank.head["feature_glitches"][: len(streaks)] = streaks
-        screened.table[:, TARGET] = np.nan
         for row in np.flatnonzero(screened.roles == LABEL).tolist():
             screened.problems[row] = Problem(Reason.NO_FIELDS, "no feature to predict from")
         plan = immediate(screened.table, screened.roles)
+        plan.actions[:] = ASK
         events = new_events(plan.rows, plan.actions)
         process(self.models.bank, self.models.rules, self.models.scratch, plan.table, events, 0)
-        return self._output(columns, screened, plan, events, None, [])
+        return output_of(self.formula, columns, screened, plan, events, [])
 
     def _clock(self, columns: Columns) -> Floats:
-        stamps: Floats = np.zeros(len(columns.batch))
         timestamps, field = columns.batch.envelope.timestamps, self.models.settings.time
         if timestamps is not None:
             stamps = timestamps.astype(np.float64)
         elif field:
             seconds = columns.inputs[self.formula.schema.inputs.index(Input(field, Kind.INSTANT))]
             stamps = np.nan_to_num(seconds * 1000, posinf=0)
+        else:
+            return np.full(len(columns.batch), self.clock)
         return np.maximum.accumulate(np.maximum(stamps, self.clock))
 
     def _learn(self, plan: Plan) -> tuple[Records, list[Drift]]:
@@ -145,70 +134,3 @@ class Task:
             drifts.append(Drift(models.note_drift(slots[position], offset), offset))
         self.tally["drifts"] += len(drifts)
         return drifts
-
-    def _output(
-        self,
-        columns: Columns,
-        screened: Screened,
-        plan: Plan,
-        events: Records,
-        dropped: Dropped | None,
-        drifts: list[Drift],
-    ) -> Output:
-        table, problems, rejects = plan.table, screened.problems, list[Rejects]()
-        refusals = events["outcome"] & (GLITCH | ORPHAN)
-        if refusals.any():
-            rejects += self._refused_targets(columns, plan, refusals, problems)
-        for kind, problem in _DROPPED.items():
-            if dropped and (chosen := dropped.kinds == kind).any():
-                if kind == ledger.DUPLICATE:
-                    problems |= dict.fromkeys(dropped.rows[chosen].tolist(), problem)
-                else:
-                    rows, ids = table[dropped.rows[chosen]], dropped.ids[chosen]
-                    rejects.append(Rejects.of_stored(rows, ids, kind == ledger.UNMATCHED, problem, self.formula))
-        if problems:
-            rejects.append(Rejects.of_batch(columns.batch, problems))
-        answers = (plan.actions & PREDICT > 0) & (refusals == 0)
-        rows, done = plan.rows[answers], (plan.rows[refusals == 0], plan.actions[refusals == 0])
-        partial = screened.roles[rows] == PARTIAL
-        return Output(
-            self.formula, columns, table, rows, events["learned_rows"][answers], partial, done, rejects, drifts
-        )
-
-    def _refused_targets(
-        self, columns: Columns, plan: Plan, refusals: Records, problems: Problems
-    ) -> Iterator[Rejects]:
-        """Blame the message that brought the target: with its own bytes if it is the one at hand."""
-        for outcome, problem in _REFUSED.items():
-            labels, causes, rows = (part[refusals == outcome] for part in (plan.labels, plan.causes, plan.rows))
-            for row in labels[labels == causes].tolist():
-                problems[row] = (
-                    glitch_problem(self.formula.target, plan.table[row, TARGET]) if outcome == GLITCH else problem
-                )
-            if len(early := labels[(labels != causes) & (labels != rows)]):
-                ids = columns.ids[causes[(labels != causes) & (labels != rows)]]
-                yield Rejects.of_stored(plan.table[early], ids, True, problem, self.formula)
-            if len(delayed := labels[(labels != causes) & (labels == rows)]):
-                yield Rejects.of_stored(plan.table[delayed], Texts.absent(len(delayed)), False, problem, self.formula)
-
-    def _counted(self, output: Output, screened: Screened, events: Records) -> Output:
-        tally, outcomes = self.counted_refits(), np.ascontiguousarray(events["outcome"])
-        for name, flag in _OUTCOMES.items():
-            tally[name] += int(np.count_nonzero(outcomes & flag))
-        clamped = int(np.count_nonzero(output.published[0]))
-        tally.update(
-            predicted=len(output.answered),
-            imputed=int(output.partial.sum()),
-            clamped=clamped,
-        )
-        for rejects in output.rejects:
-            tally["rejected"] += len(rejects.offsets)
-            tally.update(
-                {f"rejected:{REASONS[code]}": n for code, n in enumerate(np.bincount(rejects.reasons).tolist()) if n}
-            )
-        missing = np.isnan(output.columns.inputs)
-        absent = dict.fromkeys((field for field, _ in self.formula.schema.inputs), 0)
-        if missing.any():
-            absent = {f: n for (f, _), n in zip(self.formula.schema.inputs, missing.sum(axis=1).tolist(), strict=True)}
-        tally.update({f"present:{field}": len(screened.roles) - count for field, count in absent.items()})
-        return output

@@ -19,7 +19,7 @@ VALUES = MEMO + RUNGS // 4  # the dense columns of Φ, then (column, value) for 
 # What is to be done with a row, and what came of it.
 PREDICT, LEARN = 1, 2
 ASK = 5  # predict, for a row that will never be learned
-LEARNED, INCOMPLETE, PAUSED, GLITCH, ORPHAN, BLOCK_END = 1, 2, 4, 8, 16, 32
+LEARNED, INCOMPLETE, PAUSED, GLITCH, ORPHAN, CLAMPED, BLOCK_END = 1, 2, 4, 8, 16, 32, 64
 
 # For each column of a model. The first three are as of the last refit.
 THETA, MEAN, SCALE, LOW, HIGH, COUNT = range(6)

@@ -5,17 +5,7 @@ import math
 import numpy as np
 
 from streamfit.jit import Floats, Record, inner
-from streamfit.model.layout import (
-    ABSOLUTE,
-    BASELINE,
-    COVERED,
-    INTERVALS,
-    OVERALL,
-    RECENT,
-    SCORED,
-    SIGNED,
-    SQUARED,
-)
+from streamfit.model.layout import ABSOLUTE, BASELINE, COVERED, INTERVALS, OVERALL, RECENT, SCORED, SIGNED, SQUARED
 
 _RECENT_DECAY = 0.5 ** (1 / 500)
 _SPREAD_RATE = 1 - 0.5 ** (1 / 50)

@@ -72,7 +72,7 @@ class Status(Observer):
 
     def stepped(self, partition: int, output: Output) -> None:
         self.notices.output(partition, output)
-        rows = output.table[output.scored[-_SAMPLES:]][:, [TARGET, PREDICTION, REACH]]
+        rows = output.table[output.latest_scored(_SAMPLES)][:, [TARGET, PREDICTION, REACH]]
         with self.lock:
             self.samples = np.concatenate([self.samples, rows])[-_SAMPLES:]
             for rejects in output.rejects:
