@@ -1,6 +1,7 @@
 """The commands and their options. The work is done in the modules beside this one."""
 
 import atexit
+import functools
 import gc
 import io
 import sys
@@ -9,18 +10,30 @@ from typing import Any
 import click
 
 from streamfit.cli.logs import say_failure
-from streamfit.cli.options import common, group_of, option
+from streamfit.cli.options import Decorator, common, group_of, option
 from streamfit.errors import StreamfitError, UsageError
 from streamfit.monitor.options import Serving
 from streamfit.settings import ModelSettings
 from streamfit.transport.files.options import FileOptions
 from streamfit.transport.kafka.options import Connection, Running, Topics
 
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
+
+
 _formula = click.argument("formula", envvar="STREAMFIT_FORMULA")
 _model = group_of("settings", ModelSettings)
 _files = group_of("reading", FileOptions)
 _connection = group_of("connection", Connection)
-_topics = group_of("topics", Topics)
+_service = _together(
+    _formula,
+    _connection,
+    group_of("topics", Topics),
+    group_of("running", Running),
+    _model,
+    group_of("serving", Serving),
+)
 _state_topics = group_of("topics", Topics, without=("labels", "predictions_topic", "rejects_topic", "models_topic"))
 _json = option("--json", "Print the report as JSON.", is_flag=True, names=["as_json"])
 _statistics = option("--statistics", "Add ΦᵀΦ and Φᵀy to the report.", is_flag=True)
@@ -56,12 +69,7 @@ def demo(**values: Any) -> None:
 
 
 @cli.command()
-@_formula
-@_connection
-@_topics
-@group_of("running", Running)
-@_model
-@group_of("serving", Serving)
+@_service
 @common
 def run(**values: Any) -> None:
     """Serve a Kafka topic, exactly once.
@@ -149,12 +157,7 @@ def inspect(**values: Any) -> None:
 
 
 @cli.command()
-@_formula
-@_connection
-@_topics
-@group_of("running", Running)
-@_model
-@group_of("serving", Serving)
+@_service
 @common
 def check(**values: Any) -> None:
     """Try the settings of `run` without changing anything."""
@@ -163,16 +166,13 @@ def check(**values: Any) -> None:
     checking.check(**values)
 
 
-def _control(action: str, summary: str, *own: Any) -> None:
+def _control(action: str, summary: str, *own: Decorator) -> None:
     def give(**values: Any) -> None:
         from streamfit.cli import operating
 
         operating.give(action, **values)
 
-    command = common(give)
-    for decorator in (_state_topics, _connection, _wait, *own):
-        command = decorator(command)
-    cli.command(action, help=summary)(command)
+    cli.command(action, help=summary)(_together(*own, _wait, _connection, _state_topics, common)(give))
 
 
 _control("pause", "Stop learning; predictions go on.")
