@@ -14,7 +14,7 @@ POLLS = "y ~ gallup + ipsos + morning_consult + rasmussen + you_gov"
 
 
 @pytest.mark.filterwarnings("ignore:.*no usable field")
-@pytest.mark.parametrize("check", checks.yield_checks(Regressor(POLLS)), ids=lambda check: check.__name__)
+@pytest.mark.parametrize("check", list(checks.yield_checks(Regressor(POLLS))), ids=lambda check: check.__name__)
 def test_rivers_checks_pass(check):
     check(Regressor(POLLS))
 

@@ -9,7 +9,7 @@ import pytest
 from streamfit import Regressor
 
 from tests.support.engine import assert_exact, figures, houses, line
-from tests.support.kafka import Worker, fetch, streamfit, wait_for
+from tests.support.kafka import Broker, Worker, fetch, streamfit, wait_for
 from tests.support.orders import FORMULA, Orders
 
 HOUSES = "price ~ size + age + C(city)"
@@ -179,6 +179,12 @@ def test_check_tries_everything_and_changes_nothing(broker):
     broker.topic(name=f"{topic}.state")
     failed = broker.command("check", topic, "price ~ sise + age", "--input", topic, status=1).stdout
     assert "Set it to compact" in failed and "Did you mean size?" in failed
+
+
+def test_check_works_on_a_cluster_that_has_never_had_a_group(needs, tmp_path):
+    needs("java", "mvn")
+    with Broker(tmp_path) as new:
+        assert "FAIL" not in new.command("check", "n", "y ~ x", "--input", new.topic()).stdout
 
 
 def test_a_setup_that_cannot_work_is_refused_in_one_message(broker):

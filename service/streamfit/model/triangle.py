@@ -7,7 +7,7 @@ weights and the means, and the last diagonal entry is the residual sum of square
 
 import numpy as np
 
-from streamfit.jit import Floats, Ints, inner, kernel
+from streamfit.jit import Floats, Ints, fma, inner, kernel
 
 _NEGLIGIBLE = 1e-290  # smaller pivots would slow the processor, and their reciprocals overflow
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -26,10 +26,12 @@ def rotate_in(triangle: Floats, x: Floats, weight: float, first: int) -> None:
             continue
         keep, take = triangle[i, i] / total, weight * pivot / total
         triangle[i, i] = total
-        for k in range(np.uint64(i + 1), size):
-            value, old = x[k], triangle[i, k]
-            x[k] = value - pivot * old
-            triangle[i, k] = keep * old + take * value
+        # From the far end, so that vector loads line up with the last column's stores.
+        row, k = triangle[i], size
+        while k > i + np.uint64(1):
+            k -= np.uint64(1)
+            value, old = x[k], row[k]
+            x[k], row[k] = fma(-pivot, old, value), fma(keep, old, take * value)
         weight *= keep
         if weight == 0:
             return

@@ -1,7 +1,8 @@
 """Questions to the cluster that change nothing, for `streamfit check`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from kafka import errors
@@ -46,35 +47,27 @@ def check_rights(cluster: KafkaCluster, topics: Topics) -> Iterator[Finding]:
             granted = []
         if granted is not None:
             lacking += [f"{right} on the topic {topic}" for right in sorted(rights - set(granted))]
-    with translated():
-        group = (
-            cluster.admin.describe_groups([topics.service])
-            if _may(cluster, "describe_groups", topics.service)
-            else None
-        )
-    found = group and group[topics.service]
-    if (
-        not found
-        or "Authorization" in (found["error"] or "")
-        or "READ" not in (found["authorized_operations"] or ["READ"])
-    ):
+    groups = _asked(cluster.admin.describe_groups, topics.service)
+    group = (groups or {}).get(topics.service, {})
+    granted = group.get("authorized_operations") or ["READ"]
+    if groups is None or "Authorization" in (group.get("error") or "") or "READ" not in granted:
         lacking.append(f"READ on the group {topics.service}")
-    if not _may(cluster, "describe_transactions", f"{topics.service}-0"):
+    if _asked(cluster.admin.describe_transactions, f"{topics.service}-0") is None:
         lacking.append(f"WRITE on transactional ids that begin with {topics.service}-")
     yield from [(FAIL, f"Lacks {right}.") for right in lacking] or [
         (OK, "Has the rights that Kafka can confirm without a write.")
     ]
 
 
-def _may(cluster: KafkaCluster, request: str, name: str) -> bool:
+def _asked(describe: Callable[[list[str]], dict[str, Any]], name: str) -> dict[str, Any] | None:
+    """None if access is denied. Empty if it or its coordinator does not exist yet, which only the allowed are told."""
     with translated():
         try:
-            getattr(cluster.admin, request)([name])
+            return describe([name])
         except (errors.GroupAuthorizationFailedError, errors.TransactionalIdAuthorizationFailedError):
-            return False
+            return None
         except errors.BrokerResponseError:
-            pass  # it does not exist yet, which the broker tells only those who may know
-    return True
+            return {}
 
 
 def sample(cluster: KafkaCluster, topics: Topics) -> Iterator[Messages]:
