@@ -14,8 +14,10 @@ import urllib.request
 import uuid
 from pathlib import Path
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
@@ -81,6 +83,7 @@ class Broker:
 
     def __enter__(self):
         self.folder.mkdir(exist_ok=True)
+        self.groups = None
         with open(self.folder / "log", "ab") as log:
             command = [ROOT / "scripts/broker", str(self.port), "log.segment.delete.delay.ms=100", *self.settings]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.environment)
@@ -101,6 +104,8 @@ class Broker:
 
     def __exit__(self, *_):
         """The launcher passes this on as kill -9."""
+        if self.groups:
+            self.groups.close()
         self.process.terminate()
         self.process.wait()
 
@@ -136,11 +141,15 @@ class Broker:
         return sum(self.ends(topic).values())
 
     def committed(self, group):
+        return sum(max(place.offset, 0) for place in wait_for(lambda: self._group_offsets(group))[group].values())
+
+    def _group_offsets(self, group):
+        # Not librdkafka's admin client, which segfaults if a starting broker answers NOT_COORDINATOR to this.
         try:
-            found = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result()
-        except KafkaException:
-            return 0
-        return sum(max(place.offset, 0) for place in found.topic_partitions)
+            self.groups = self.groups or KafkaAdminClient(bootstrap_servers=self.address)
+            return self.groups.list_group_offsets(group)
+        except KafkaError:
+            return None
 
     def produce(self, topic, records, key=None, partition=None, timestamp=None, config=None):
         """`key`, `partition` and `timestamp` are functions of a record's index and the record."""
