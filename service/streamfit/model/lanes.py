@@ -4,6 +4,7 @@ numba does not vectorise loops this short by itself. With this type the ladder r
 little more than one learner. It has + - * / with another of its kind or with a float, and the functions below.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,9 @@ from streamfit.jit import Floats
 from streamfit.model.layout import RUNGS
 
 Lanes = Any
-_VECTOR = ir.VectorType(ir.DoubleType(), RUNGS)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
+# Not one vector of twelve, which LLVM takes apart into twelve numbers at every branch.
+_FOURS = ir.ArrayType(_FOUR, RUNGS // 4)
 
 
 class _LanesType(numba.types.Type):  # type: ignore[misc]
@@ -32,30 +35,29 @@ _LANES = _LanesType("lanes")
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, _FOURS)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return builder.bitcast(context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer())
+def _pointers(context: Any, builder: Any, kind: Any, array: Any) -> list[Any]:
+    first = builder.bitcast(context.make_array(kind)(context, builder, array).data, _FOUR.as_pointer())
+    return [builder.gep(first, [cgutils.int32_t(i)], source_etype=_FOUR) for i in range(_FOURS.count)]
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def _fours(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if kind == _LANES:
-        return value
-    one = builder.insert_element(
-        _VECTOR(ir.Undefined), context.cast(builder, value, kind, numba.float64), cgutils.int32_t(0)
-    )
-    return _shuffled(builder, one, [0] * RUNGS)
+        return cgutils.unpack_tuple(builder, value)
+    number = context.cast(builder, value, kind, numba.float64)
+    one = builder.insert_element(_FOUR(ir.Undefined), number, cgutils.int32_t(0))
+    return [_shuffled(builder, one, [0] * 4)] * _FOURS.count
 
 
-def _folded(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
+def _folded(builder: Any, lanes: Any, join: Callable[[Any, Any], Any]) -> Any:
     """Join the lanes pairwise, in an order that is the same on every processor."""
-    first, second, third = (_shuffled(builder, vector, list(range(at, at + 4))) for at in range(0, RUNGS, 4))
-    four = join(join(first, second), third)
+    four = functools.reduce(join, cgutils.unpack_tuple(builder, lanes))
     two = join(_shuffled(builder, four, [0, 1]), _shuffled(builder, four, [2, 3]))
     return join(*(builder.extract_element(two, cgutils.int32_t(i)) for i in (0, 1)))
 
@@ -96,18 +98,20 @@ def _compiled(function: Any, result: Any, *kinds: Any) -> Callable[[Callable[...
 
 @_compiled(load, _LANES, numba.types.Array)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_pointer(context, builder, signature.args[0], args[0]), align=8, typ=_VECTOR)
+    pointers = _pointers(context, builder, signature.args[0], args[0])
+    return cgutils.pack_array(builder, [builder.load(pointer, align=8, typ=_FOUR) for pointer in pointers])
 
 
 @_compiled(store, numba.void, numba.types.Array, _LanesType)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[1], _pointer(context, builder, signature.args[0], args[0]), align=8)
+    for i, pointer in enumerate(_pointers(context, builder, signature.args[0], args[0])):
+        builder.store(builder.extract_value(args[1], i), pointer, align=8)
     return context.get_dummy_value()
 
 
 @_compiled(first_lane, numba.float64, _LanesType)
 def _first_lane(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-    return builder.extract_element(args[0], cgutils.int32_t(0))
+    return builder.extract_element(builder.extract_value(args[0], 0), cgutils.int32_t(0))
 
 
 @_compiled(total, numba.float64, _LanesType)
@@ -122,8 +126,8 @@ def _least(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
 
 def _arithmetic(function: Any, instruction: str) -> None:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = (_spread(context, builder, kind, value) for kind, value in zip(signature.args, args, strict=True))
-        return getattr(builder, instruction)(*operands)
+        operands = (_fours(context, builder, kind, value) for kind, value in zip(signature.args, args, strict=True))
+        return cgutils.pack_array(builder, list(map(getattr(builder, instruction), *operands)))
 
     for kinds in ((_LanesType, _LanesType), (_LanesType, numba.types.Number), (numba.types.Number, _LanesType)):
         _compiled(function, _LANES, *kinds)(emit)
