@@ -5,13 +5,17 @@ import math
 from decimal import Decimal
 
 import numpy as np
+import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from streamfit.codec import cells
+from streamfit.codec.cells import Envelope
 from streamfit.codec.columns import decode
 from streamfit.codec.objects import cells_as_json, numbers_as_json, objects
 from streamfit.codec.scanner import scan
 from streamfit.codec.schema import Input, Kind, Schema
+from streamfit.codec.tables import Table
 from streamfit.settings import ModelSettings
 from streamfit.texts import Texts
 
@@ -85,12 +89,13 @@ def test_numbers_are_rounded_as_float_rounds_them():
     assert read_numbers(texts) == list(map(float, texts))
 
 
-def test_a_short_cell_is_a_number_exactly_when_float_takes_it():
+@pytest.mark.parametrize("in_csv", [True, False])
+def test_a_short_cell_is_a_number_exactly_when_float_takes_it(in_csv):
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("0123456789012345..-+e/:"), size)) for size in rng.integers(1, 12, 60_000)]
-    columns = decode(
-        messages([{"a": text} for text in texts]), Schema((Input("a", Kind.NUMBER),), ModelSettings("y ~ a"))
-    )
+    table = Table({"a": pa.array(texts)}, Envelope(np.arange(len(texts))), typed=False)
+    batch = table if in_csv else messages([{"a": text} for text in texts])
+    columns = decode(batch, Schema((Input("a", Kind.NUMBER),), ModelSettings("y ~ a")))
     for row, text in enumerate(texts):
         try:
             assert columns.inputs[0, row] == float("-" + text[:-1] if text.endswith("-") else text), text

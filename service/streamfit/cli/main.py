@@ -4,6 +4,7 @@ import atexit
 import functools
 import gc
 import io
+import os
 import sys
 from typing import Any
 
@@ -193,6 +194,8 @@ _control(
 
 
 def main() -> None:
+    # Our solves are small, and BLAS's idle threads spin on the core that reads the input.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks Φ or ² still gets its report
     try:

@@ -15,7 +15,7 @@ ABSENT, NUMBER, STRING, UNTYPED, BOOLEAN, NESTED = range(6)
 
 class Cells(NamedTuple):
     kinds: Bytes
-    numbers: Floats  # NaN unless the kind is NUMBER, and also where only the text can say
+    numbers: Floats  # NaN where there is none, and also where only the text can say
     texts: Texts  # undefined in rows that are ABSENT, or whose number says all
 
     @classmethod

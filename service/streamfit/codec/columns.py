@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfit.codec.cells import ABSENT, BOOLEAN, NESTED, Batch, Cells
-from streamfit.codec.numbers import read_number, short_decimal
+from streamfit.codec.numbers import read_number
 from streamfit.codec.schema import Kind, Schema
 from streamfit.codec.times import LEAST_TIMESTAMP, AmbiguousDateError, epoch_seconds, parse_time
 from streamfit.jit import Bytes, Floats, Ints, kernel
@@ -50,9 +50,7 @@ def _parse_cells(kinds: Bytes, data: Bytes, start: Ints, end: Ints, numbers: Flo
     for row in range(len(kinds)):
         if kinds[row] == ABSENT or numbers[row] == numbers[row] or start[row] == end[row]:
             continue
-        value, after = short_decimal(data, start[row], end[row]), end[row]
-        if value != value:
-            value, after = read_number(data, start[row] + (byte_at(data, start[row]) == _SPACE), end[row], False)
+        value, after = read_number(data, start[row] + (byte_at(data, start[row]) == _SPACE), end[row], False)
         if after == end[row] and value == value:
             numbers[row] = value
         else:

@@ -9,8 +9,8 @@ from fractions import Fraction
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streamfit.jit import Bytes, fma, inner, load_word
-from streamfit.texts import byte_at, word_at
+from streamfit.jit import Bytes, Floats, Ints, fma, inner, kernel, load_word
+from streamfit.texts import Texts, byte_at, word_at
 
 _REACH = 280
 _POWERS = np.array(
@@ -49,21 +49,30 @@ def _first_digits(values: int, count: int) -> int:
     return (values * 10000 + (values >> 32)) & 0xFFFFFFFF
 
 
-@inner
-def short_decimal(data: Bytes, start: int, end: int) -> float:
-    """A whole cell of at most eight digits, perhaps with a minus and a point, as most cells are. Otherwise NaN."""
-    if start + 10 > len(data):
-        return np.nan
-    negative = byte_at(data, start) == _MINUS
-    first, size = start + negative, end - start - negative
-    values = load_word(data, first) ^ _ZEROS
-    whole = min(_run_length(values), size)
-    has_point = (whole < size) & (byte_at(data, first + whole) == _POINT)
-    after_point = -1 << 4 * whole << 4 * whole
-    values, count = values & ~after_point | (load_word(data, first + 1) ^ _ZEROS) & after_point, size - has_point
-    if (count < 1) | (count > _run_length(values)) | (whole + has_point < size) & (not has_point):
-        return np.nan
-    return _first_digits(values, count) / _POWERS[_REACH + count - whole, 0] * (1 - 2 * negative)  # type: ignore[no-any-return]
+@kernel
+def _short_decimals(data: Bytes, start: Ints, end: Ints, words: Ints, out: Floats) -> None:
+    # Two loops, since the second runs in vector registers only if it has no text to fetch.
+    for row in range(len(out)):
+        words[row], out[row] = 0, 1.0
+        if start[row] + 9 <= len(data):
+            negative = byte_at(data, start[row]) == _MINUS
+            words[row], out[row] = load_word(data, start[row] + negative), 1.0 - 2 * negative
+    for row in range(len(out)):
+        values, size = words[row] ^ _ZEROS, end[row] - start[row] - (out[row] < 0)
+        whole = min(_run_length(values), size) & 15
+        has_point = (whole < size) & (words[row] >> 4 * whole >> 4 * whole & 0xFF == _POINT)
+        after_point = -1 << 4 * whole << 4 * whole
+        values, count = values & ~after_point | values >> 8 & after_point, size - has_point
+        short = (size <= 8) & (count > 0) & (count <= _run_length(values)) & (has_point | (whole == size))
+        value = np.int32(_first_digits(values, count * short)) / _POWERS[_REACH + (count - whole) * short, 0]
+        out[row] = out[row] * value if short else np.nan
+
+
+def short_decimals(texts: Texts) -> Floats:
+    """The cells that are up to eight digits and point, perhaps after a minus, as most in a file are. Others are NaN."""
+    out = np.empty(len(texts))
+    _short_decimals(texts.data, texts.start, texts.end, np.empty(len(texts), np.int64), out)
+    return out
 
 
 @inner

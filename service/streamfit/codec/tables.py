@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfit.codec.cells import BOOLEAN, NESTED, NUMBER, STRING, UNTYPED, Cells, Envelope
+from streamfit.codec.numbers import short_decimals
 from streamfit.codec.objects import cells_as_json, objects
 from streamfit.codec.schema import Schema
 from streamfit.codec.times import LEAST_TIMESTAMP
@@ -36,7 +37,7 @@ def _valid(column: Any) -> Flags:
 
 def _untyped_cells(column: Any, as_text: bool) -> Cells:
     texts = texts_of_column(pc.ascii_trim_whitespace(column) if as_text else column)
-    return Cells((texts.end > texts.start) * np.uint8(UNTYPED), np.broadcast_to(np.nan, len(column)), texts)
+    return Cells((texts.end > texts.start) * np.uint8(UNTYPED), short_decimals(texts), texts)
 
 
 def _wall_clock_seconds(column: Any, present: Flags) -> Floats | None:

@@ -13,7 +13,7 @@ from streamfit.engine.screening import Screened, glitch_problem
 from streamfit.engine.waiting import Dropped
 from streamfit.features.formula import Formula
 from streamfit.features.program import PARTIAL
-from streamfit.jit import Floats, Records
+from streamfit.jit import Floats, Ints, Records, kernel
 from streamfit.model import layout
 from streamfit.model.guards import GLITCH_SPANS
 from streamfit.model.layout import GLITCH, ORPHAN, PREDICT, TARGET
@@ -90,6 +90,15 @@ def output_of(
     return Output(formula, columns, plan.table, answered, learned_rows, partial, (rows, actions), rejects, drifts)
 
 
+@kernel
+def _count_present(inputs: Floats, counts: Ints) -> None:
+    for j in range(len(inputs)):
+        count = 0
+        for row in range(inputs.shape[1]):
+            count += inputs[j, row] == inputs[j, row]
+        counts[j] = count
+
+
 def counts_of(output: Output, events: Records) -> Counter[str]:
     outcomes, inputs = np.ascontiguousarray(events["outcome"]), output.columns.inputs
     counts = Counter({name: int(np.count_nonzero(outcomes & flag)) for name, flag in _OUTCOMES.items()})
@@ -97,6 +106,7 @@ def counts_of(output: Output, events: Records) -> Counter[str]:
     for rejects in output.rejects:
         counts["rejected"] += len(rejects.offsets)
         counts.update({f"rejected:{REASONS[code]}": n for code, n in enumerate(np.bincount(rejects.reasons).tolist())})
-    for (field, _), missing in zip(output.formula.schema.inputs, np.isnan(inputs), strict=True):
-        counts[f"present:{field}"] = len(missing) - int(np.count_nonzero(missing))
+    _count_present(inputs, present := np.empty(len(inputs), np.int64))
+    for (field, _), count in zip(output.formula.schema.inputs, present.tolist(), strict=True):
+        counts[f"present:{field}"] = count
     return counts

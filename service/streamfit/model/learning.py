@@ -46,6 +46,19 @@ def _forget(model: Record, rules: Record, time: float) -> float:
 
 
 @inner
+def _widen_ranges(facts: Floats, x: Floats) -> bool:
+    """Returns whether some column's range has more than doubled."""
+    beyond = stretched = False
+    for j in range(facts.shape[1]):
+        beyond |= (x[j] < facts[LOW, j]) | (x[j] > facts[HIGH, j])
+    for j in range(facts.shape[1] * beyond):  # seldom, once the ranges have settled
+        low, high = facts[LOW, j], facts[HIGH, j]
+        facts[LOW, j], facts[HIGH, j] = min(low, x[j]), max(high, x[j])
+        stretched |= facts[HIGH, j] - facts[LOW, j] > 2 * (high - low)
+    return stretched
+
+
+@inner
 def accumulate(model: Record, rules: Record, row: Floats, x: Floats) -> None:
     """Add the row to the statistics and the ranges, and count down to the next refit."""
     head, facts, target = model.head, model.columns, row[TARGET]
@@ -55,12 +68,7 @@ def accumulate(model: Record, rules: Record, row: Floats, x: Floats) -> None:
         for j in range(width):
             facts[LOW, j], facts[HIGH, j] = x[j], x[j]
     head.target_low, head.target_high = min(head.target_low, target), max(head.target_high, target)
-    stretched = False
-    for j in range(width):
-        low, high = facts[LOW, j], facts[HIGH, j]
-        if x[j] < low or x[j] > high:
-            facts[LOW, j], facts[HIGH, j] = min(low, x[j]), max(high, x[j])
-            stretched |= facts[HIGH, j] - facts[LOW, j] > 2 * (high - low)
+    stretched = _widen_ranges(facts, x)
     for at in range(VALUES + rules.dense - 1, len(row), 2):
         facts[COUNT, int(row[at])] += 1
     share = _forget(model, rules, row[TIME]) if rules.half_life > 0 else 1.0

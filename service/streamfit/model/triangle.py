@@ -21,7 +21,7 @@ def rotate_in(triangle: Floats, x: Floats, weight: float, first: int) -> None:
         pivot = x[i]
         if pivot == 0:
             continue
-        total = triangle[i, i] + weight * pivot * pivot
+        total = fma(weight, pivot * pivot, triangle[i, i])
         if total < _NEGLIGIBLE:
             continue
         keep, take = triangle[i, i] / total, weight * pivot / total

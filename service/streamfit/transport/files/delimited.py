@@ -26,7 +26,7 @@ from streamfit.transport.files.spelling import Numbers, date_order
 
 log = logging.getLogger(__name__)
 _BLOCK_BYTES = 2 << 20
-_SAMPLE_BYTES = 256 << 10
+_SAMPLE_BYTES = _LINE_BYTES = 256 << 10
 
 
 def _blocks(stream: io.BufferedReader, block: bytes, separator: str, name: str) -> Iterator[bytes]:
@@ -34,7 +34,7 @@ def _blocks(stream: io.BufferedReader, block: bytes, separator: str, name: str) 
     mark = re.escape(separator).encode()
     # As for Arrow, a quote opens a cell only at the cell's start.
     closed = re.compile(rb'(?:[^"]*+(?:(?<![^%b\r\n])"(?:[^"]*+"")*+[^"]*+"|(?<=[^%b\r\n])"))*+[^"]*+' % (mark, mark))
-    while more := stream.read(_BLOCK_BYTES):
+    while more := stream.read(_BLOCK_BYTES) + stream.readline(_LINE_BYTES):  # a block that ends a line needs no cutting
         block += more
         end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
         while b'"' in block and (opens := closed.match(block, 0, end).end()) < end:  # type: ignore[union-attr]
@@ -121,7 +121,7 @@ def read_csv(
     numeric = [n for n in names if not schema or (n in schema.fields and n not in schema.texts | schema.times)]
 
     for block in _blocks(stream, start[skipped:], header.separator, name):
-        if not block.strip():
+        if block.isspace():
             continue
         columns, broken = _parse(block, header, names)
         if quoted := b'"' in block:
