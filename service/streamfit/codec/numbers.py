@@ -84,7 +84,7 @@ def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, droppe
         if digits >= _ROOM[count]:
             break
         digits = digits * _TENS[count] + _first_digits(values, count)
-        if count < 8:
+        if (count < 8) | (_digit(data, i + 8, end) > 9):
             return digits, tail, dropped, i + count
         i += 8
     while _digit(data, i, end) <= 9:
@@ -100,7 +100,8 @@ def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, droppe
 @inner
 def _nearest(digits: int, tail: float, exponent: int) -> float:
     """(digits + tail) × 10^exponent, with 0 ≤ tail < 1."""
-    if digits < 2**53 and abs(exponent) <= 22:  # both are exact, so one operation rounds rightly
+    # Both are exact, so one operation rounds rightly. That holds up to 2⁵³, but full floats fall on either side of it.
+    if digits < 10**12 and abs(exponent) <= 22:
         power = _POWERS[_REACH + abs(exponent), 0]
         return float(digits) * power if exponent > 0 else float(digits) / power  # type: ignore[no-any-return]
     if abs(exponent) > _REACH:

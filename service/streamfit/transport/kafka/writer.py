@@ -17,7 +17,7 @@ from streamfit.transport.kafka.faults import translated
 from streamfit.transport.kafka.ports import Interrupted, Membership, Place, Reassigned
 
 _DEADLINE_SECONDS = 15
-_REQUEST_BYTES, _UNACKNOWLEDGED_BYTES = 4 << 20, 12 << 20
+_REQUEST_BYTES, _UNACKNOWLEDGED_BYTES = 8 << 20, 24 << 20
 
 
 class KafkaWriter:
