@@ -90,8 +90,8 @@ class Status(Observer):
             new = self._committed[0] - old_tally
             self.counts += new
             self.scores, self._changed = self.scores + self._committed[1] - old_scores, True
-        if new["learned"]:
-            self.last_learned = time.time()
+            if new["learned"]:
+                self.last_learned = time.time()
         if new["failed_refits"]:
             self.notices.note(
                 "Refit dropped", "the cost rose in gradient descent. Lower --refit-rate.", new["failed_refits"]
