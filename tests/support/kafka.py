@@ -71,7 +71,7 @@ def fetch(url, body=None, headers=None):
 
 
 class Broker:
-    def __init__(self, folder, *settings, port=None, controller=None, format_arguments=""):
+    def __init__(self, folder, *settings, port=None, controller=None, format_arguments="--standalone"):
         self.folder, self.settings, self.port = folder, settings, port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.config = {"bootstrap.servers": self.address, "log_level": 0}
@@ -81,12 +81,16 @@ class Broker:
             "BROKER_FORMAT_ARGS": format_arguments,
         }
 
-    def __enter__(self):
+    def launch(self):
         self.folder.mkdir(exist_ok=True)
         self.groups = None
         with open(self.folder / "log", "ab") as log:
             command = [ROOT / "scripts/broker", str(self.port), "log.segment.delete.delay.ms=100", *self.settings]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.environment)
+        return self
+
+    def __enter__(self):
+        self.launch()
         try:
             wait_for(self._answers, 240, every=0.3)
         except BaseException:
@@ -108,6 +112,11 @@ class Broker:
             self.groups.close()
         self.process.terminate()
         self.process.wait()
+
+    def stop(self, how):
+        os.kill(int((self.folder / "pid").read_text()), how)
+        self.process.wait(90)
+        self.__exit__()
 
     def fresh_name(self):
         return f"t{uuid.uuid4().hex[:10]}"

@@ -6,7 +6,6 @@ import json
 import random
 import signal
 import socket
-import threading
 import time
 
 import pytest
@@ -15,46 +14,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartiti
 from tests.support import proxy
 from tests.support.engine import Run, assert_exact, line
 from tests.support.kafka import Broker, Worker, free_port, streamfit, wait_for
-from tests.support.orders import FORMULA, Orders
-
-
-class Trickle:
-    """Produces the orders bit by bit until told to finish, so that every fault falls in mid-stream."""
-
-    def __init__(self, broker, partitions, count=20_000, keys=12, seconds=70):
-        self.broker, self.orders, self.hurry = broker, Orders(count, keys=keys, lag=count // 10), threading.Event()
-        self.topic, self.labels, self.partitions = broker.topic(partitions), broker.topic(partitions), partitions
-        self.thread = threading.Thread(target=self._produce, args=(count / seconds,), daemon=True)
-        self.thread.start()
-
-    def _produce(self, rate):
-        producer = Producer(self.broker.config | {"enable.idempotence": True})
-        streams = (self.topic, self.orders.inputs), (self.labels, self.orders.labels)
-        due = sorted(
-            ((at, topic, key, record) for topic, made in streams for key, record, at in made), key=lambda item: item[0]
-        )
-        for i, (_, topic, key, record) in enumerate(due):
-            value = record if isinstance(record, bytes) else json.dumps(record)
-            producer.produce(topic, value, key, partition=int(key[1:]) % self.partitions)
-            if i % 15 == 0:
-                self.hurry.wait(10 / rate)
-        self.unsent = producer.flush(120)
-
-    def worker(self, *flags, **options):
-        return Worker(self.broker, FORMULA, self.topic, "--labels", self.labels, *flags, **options)
-
-    def wait_for_progress(self, seconds=60):
-        before = self.broker.committed(self.topic)
-        wait_for(lambda: self.broker.committed(self.topic) > before, seconds)
-
-    def judge(self, worker, keyed=False):
-        assert self.thread.is_alive(), "the stream ended before the faults did"
-        self.hurry.set()
-        self.thread.join()
-        assert self.unsent == 0
-        worker.wait_done(self.labels)
-        broker, name = self.broker, self.topic
-        self.orders.judge(broker.inspect(name), broker.predictions(name), len(broker.rejects(name)), keyed)
+from tests.support.trickle import Trickle
 
 
 def test_after_each_kill_work_resumes_and_one_partition_equals_an_unbroken_replay(broker, tmp_path):
@@ -169,12 +129,13 @@ def test_connections_cut_in_mid_commit(own_broker):
 def test_the_broker_is_killed_and_restarted(own_broker):
     broker = own_broker[0]
     stream = Trickle(broker, 2, seconds=200)
-    with stream.worker() as first, stream.worker() as second:
-        wait_for(lambda: [w.wait_ready().metric("streamfit_partitions") for w in (first, second)] == [1, 1])
+    with stream.worker() as first, stream.worker() as second, Worker(broker, "y ~ x", broker.topic()) as idle:
+        wait_for(lambda: [w.wait_ready().metric("streamfit_partitions") for w in (first, second, idle)] == [1, 1, 1])
         stream.wait_for_progress()
         broker.__exit__()
-        wait_for(lambda: "Interrupted" in first.log + second.log)
+        wait_for(lambda: all("Interrupted" in w.log and not w.metric("streamfit_ready") for w in (first, second, idle)))
         broker.__enter__()
+        idle.wait_ready()
         stream.wait_for_progress(120)
         stream.judge(first)
 

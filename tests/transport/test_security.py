@@ -50,9 +50,8 @@ def secured(tmp_path_factory, needs):
         "super.users=User:ANONYMOUS;User:root;User:CN=worker",
     )
     users = " ".join(f"--add-scram SCRAM-SHA-{bits}=[name=root,password={PASSWORD}]" for bits in (256, 512))
-    with Broker(
-        folder / "broker", *settings, port=ports["PLAINTEXT"], controller=ports["CONTROLLER"], format_arguments=users
-    ) as broker:
+    where = {"port": ports["PLAINTEXT"], "controller": ports["CONTROLLER"]}
+    with Broker(folder / "broker", *settings, **where, format_arguments=f"--standalone {users}") as broker:
         yield broker, folder, {name: f"127.0.0.1:{port}" for name, port in ports.items()}
 
 

@@ -10,7 +10,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from streamfit.errors import StreamfitError, UsageError, nearest
-from streamfit.transport.kafka import seams
+from streamfit.transport.kafka import contact
 from streamfit.transport.kafka.faults import translated
 from streamfit.transport.kafka.options import Connection
 from streamfit.transport.kafka.ports import Interrupted, Place
@@ -92,7 +92,7 @@ class KafkaCluster:
         config = _COMMON | defaults | self.config | fixed
         with translated():
             client = kind(**{key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG})
-        seams.hurry_metadata(client)
+        contact.hurry_metadata(client)
         return client
 
     def describe(self, topic: str) -> dict[str, Any] | None:
@@ -164,9 +164,9 @@ class KafkaCluster:
 
     def writer(self, transactional_ids: list[str]) -> KafkaWriter:
         own, *others = transactional_ids
-        if others:
-            with translated():
-                listings = self.admin.list_transactions(state_filters=["Ongoing"])
-            for stale in {txn.transactional_id for found in listings.values() for txn in found} & set(others):
-                self.producer(stale).close()
+        with translated():
+            contact.refresh_brokers(self.admin)
+            listings = self.admin.list_transactions(state_filters=["Ongoing"]) if others else {}
+        for stale in {txn.transactional_id for found in listings.values() for txn in found} & set(others):
+            self.producer(stale).close()
         return self.producer(own)

@@ -1,12 +1,13 @@
 """Committed records from kafka-python's consumer, alone or in the group."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 
-from streamfit.transport.kafka import seams
+from streamfit.transport.kafka import contact, seams
 from streamfit.transport.kafka.faults import translated
 from streamfit.transport.kafka.ports import Fetched, Interrupted, Membership, Place, Reassigned
 from streamfit.transport.kafka.unpacking import unpack
@@ -45,17 +46,19 @@ class KafkaMember(KafkaReader, ConsumerRebalanceListener):  # type: ignore[misc]
         super().__init__(consumer)
         self.latest: Membership | None = None
         self.joined: Membership | None = None
+        self.assigned_at = 0.0
         consumer.subscribe(topics, listener=self)
-        seams.await_metadata(consumer, topics)
+        contact.await_metadata(consumer, topics)
 
     def on_partitions_revoked(self, _revoked: Any) -> None:
         self.latest = None
-        seams.insist_on_rejoin(self.consumer)
+        contact.insist_on_rejoin(self.consumer)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         for partition in assigned:
             self.consumer.seek(partition, 0)  # so that the group's offsets are never asked for: the snapshot has ours
         self.consumer.pause(*assigned)
+        self.assigned_at = time.monotonic()
         # Taken now, because after an eviction the client reports generation -1, which the broker does not check.
         self.latest = Membership(
             sorted({partition.partition for partition in assigned}), self.consumer.group_metadata()
@@ -83,4 +86,6 @@ class KafkaMember(KafkaReader, ConsumerRebalanceListener):  # type: ignore[misc]
         fetches = super()._fetch(seconds)
         if self.latest is not self.joined:
             raise Reassigned("the group has rebalanced")
+        if contact.coordinator_is_silent(self.consumer, self.assigned_at):
+            raise Interrupted("the group's coordinator does not answer")
         return fetches

@@ -1,4 +1,4 @@
-"""Every use of kafka-python's private names: whole record batches in and out, and a deadline on commits.
+"""kafka-python's private names, used to move whole record batches in and out, and to put a deadline on commits.
 
 The library is pinned to one release, and tests/transport checks these against its public API and confluent-kafka.
 """
@@ -56,24 +56,6 @@ def fetch_whole_batches(consumer: Any) -> None:
         return records
 
     fetcher.PartitionRecords, fetcher._parse_fetched_data = _WholeBatches, parse_noting_end
-
-
-def hurry_metadata(client: Any) -> None:
-    """The library leaves 100 ms between requests for metadata, whatever its settings, and start-up makes several."""
-    metadata = getattr(client, "_metadata", None) or client._manager.cluster
-    metadata.config["retry_backoff_ms"] = 10
-
-
-def await_metadata(consumer: Any, topics: list[str]) -> None:
-    """Or the first assignment would be made without the partitions, and need a second rebalance."""
-    for _ in range(3):
-        if not all(map(consumer._cluster.partitions_for_topic, topics)):
-            consumer._net.run(consumer._manager.wait_for, consumer._cluster.request_update(), 5000)
-
-
-def insist_on_rejoin(consumer: Any) -> None:
-    """A rebalance that a change of metadata set off is never finished if a poll times out in the middle of it."""
-    consumer._coordinator.request_rejoin()
 
 
 def prefetch(consumer: Any) -> None:
