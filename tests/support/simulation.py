@@ -98,12 +98,14 @@ class Client:
         return Member(self)
 
     def writer(self, transactional_ids):
-        for name in transactional_ids:
+        """As in Kafka, taking an id and fencing its last holder are one step. The writer's own id comes last."""
+        own, *others = transactional_ids
+        for name in (*others, own):
             self.request()
-            if old := self.world.writers.pop(name, None):
+            if old := self.world.writers.get(name):
                 old.fence()
-        writer = self.world.writers[transactional_ids[0]] = Writer(self)
-        return writer
+            self.world.writers[name] = Writer(self)
+        return self.world.writers[own]
 
 
 class Reader:

@@ -1,6 +1,5 @@
 """Predictions, rejects and model reports into their topics."""
 
-import time
 from collections import defaultdict
 
 import numpy as np
@@ -14,8 +13,8 @@ from streamfit.engine.output import REASON_NAMES, Output, Rejects
 from streamfit.engine.report import Report
 from streamfit.limits import KAFKA_KEY_BYTES
 from streamfit.texts import Texts
-from streamfit.transport.kafka.options import Topics
-from streamfit.transport.kafka.ports import Cluster, Place, Writer
+from streamfit.transport.kafka.ports import Place, Writer
+from streamfit.transport.kafka.service import Service
 
 
 def _shortened(texts: Texts, most: object) -> Texts:
@@ -23,8 +22,9 @@ def _shortened(texts: Texts, most: object) -> Texts:
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, topics: Topics, writer: Writer) -> None:
-        self.topics, self.writer = topics, writer
+    def __init__(self, service: Service, writer: Writer) -> None:
+        cluster, topics = service.cluster, service.topics
+        self.topics, self.writer, self.clock = topics, writer, service.clock
         self.counts = {role: cluster.partitions(topics.own[role]) for role in ("predictions", "rejects", "models")}
         self.sources = Texts.of([topic.encode() for topic in topics.sources])
         self.due: list[tuple[int, int]] = []  # (partition, slot) of keyed models, in this round of reports
@@ -89,8 +89,8 @@ class Publisher:
         if not self.due:
             for partition, task in node.tasks.items():
                 self.due += [(partition, slot) for slot in np.flatnonzero(task.models.unreported).tolist() if slot]
-        deadline, ready = time.monotonic() + seconds, defaultdict[int, dict[bytes, Report]](dict)
-        while self.due and time.monotonic() < deadline:
+        deadline, ready = self.clock() + seconds, defaultdict[int, dict[bytes, Report]](dict)
+        while self.due and self.clock() < deadline:
             partition, slot = self.due.pop()
             models = node.tasks[partition].models
             models.unreported[slot] = False

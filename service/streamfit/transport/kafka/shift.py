@@ -49,7 +49,7 @@ class Shift:
         ids = [f"{topics.service}-{partition}" for partition in self.partitions]
         self.writer = stack.enter_context(contextlib.closing(cluster.writer(ids)))
         self.follower = stack.enter_context(contextlib.closing(cluster.reader()))
-        self.publisher = Publisher(cluster, topics, self.writer)
+        self.publisher = Publisher(service, self.writer)
         self.checkpoints = Checkpoints(cluster, topics.own["checkpoints"])
         self.state = StateLog(topics.own["state"], service.origin, self._blank)
         self.commands: list[tuple[int, Command | None]] = []
@@ -68,7 +68,7 @@ class Shift:
         """Yields between polls. Reads to the high watermark, so an undecided transaction is waited for."""
         cluster, node = self.service.cluster, self.node
         peers = [] if self.service.settings.key else sorted(set(range(node.partitions)) - set(self.partitions))
-        places = [self.control, *{self.state.place(partition) for partition in self.partitions + peers}]
+        places = [self.control, *sorted({self.state.place(partition) for partition in self.partitions + peers})]
         positions, ends = cluster.offsets(places, "first"), cluster.offsets(places, "last")
         for fetched in read_until(self.follower, dict(positions), ends):
             if fetched:
