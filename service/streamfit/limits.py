@@ -1,6 +1,7 @@
 """The fixed limits. docs/settings.md lists them, with what happens past each."""
 
 MESSAGE_BYTES = 8 << 20
+BATCH_BYTES = 128 << 20  # of a compressed Kafka batch, unpacked
 KAFKA_KEY_BYTES = 16 << 10
 NESTING = 64
 TEXT_BYTES = 1024  # of an id, a key or a level

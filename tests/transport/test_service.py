@@ -193,3 +193,18 @@ def test_a_setup_that_cannot_work_is_refused_in_one_message(broker):
     assert "give both the same number" in Worker(broker, "y ~ x", topic, "--labels", labels).refusal()
     broker.topic(name=f"{topic}.state")
     assert "cleanup.policy=delete, so Kafka would delete saved state" in Worker(broker, "y ~ x", topic).refusal()
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_a_batch_that_unpacks_past_the_limit_is_rejected_and_the_stream_goes_on(broker, compression):
+    topic, rows = broker.topic(config={"max.message.bytes": 5_000_000}), line(40)
+    one_batch = {"batch.size": 900_000_000, "message.max.bytes": 900_000_000, "linger.ms": 20_000}
+    broker.produce(topic, rows[:20])
+    padded = [b'{"x": 1, "y": 1}' + b" " * 5_000_000] * 30
+    broker.produce(topic, padded, config=one_batch | {"compression.type": compression})
+    broker.produce(topic, rows[20:])
+    with Worker(broker, "y ~ x", topic) as worker:
+        worker.wait_done()
+    assert [(r["reason"], int(r["offset"])) for r in broker.rejects(topic)] == [("too_large", i) for i in range(20, 50)]
+    assert [answer["offset"] for answer in broker.predictions(topic)] == [*range(20), *range(50, 70)]
+    assert_exact(broker.inspect(topic)["models"][0], "y ~ x", rows)

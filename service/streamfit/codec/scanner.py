@@ -13,7 +13,7 @@ from streamfit.codec.cells import ABSENT, BOOLEAN, NESTED, NUMBER, STRING, Cells
 from streamfit.codec.numbers import peek, read_number
 from streamfit.codec.strings import QUOTE, skip_plain, unescape
 from streamfit.jit import Bytes, Floats, Ints, copy_bytes, inner, kernel, load_word
-from streamfit.limits import MESSAGE_BYTES, NESTING
+from streamfit.limits import BATCH_BYTES, MESSAGE_BYTES, NESTING
 from streamfit.problems import Problem, Problems, Reason
 from streamfit.texts import Texts, byte_at, hash_bytes, same_bytes
 
@@ -24,6 +24,8 @@ _ROOT, _UNWANTED, _LIST = 0, -1, -2
 _PARENT, _START, _END, _FIELD, _KEEPS_TEXT = range(5)
 _NODE, _NAMES_KEPT = 3, 1024
 _FINE, _NOT_AN_OBJECT, _TOO_DEEP, _TOO_LONG = -1, -2, -3, -4  # otherwise a fault is the position of the bad byte
+# Stands in for each message of a batch that is too large to unpack.
+UNOPENED = f"the message's compressed batch unpacks to more than {BATCH_BYTES >> 20} MiB".encode()
 
 
 class _Names(NamedTuple):
@@ -198,6 +200,8 @@ def _problem(fault: int, messages: Texts, row: int) -> Problem:
         return Problem(Reason.TOO_LARGE, f"the message is larger than {MESSAGE_BYTES >> 20} MiB")
     if fault == _TOO_DEEP:
         return Problem(Reason.TOO_LARGE, f"the message is nested more than {NESTING} deep")
+    if messages.item(row) == UNOPENED:
+        return Problem(Reason.TOO_LARGE, UNOPENED.decode())
     if fault == _NOT_AN_OBJECT:
         return Problem(Reason.BAD_JSON, "expected a JSON object")
     near = messages.data[fault : min(fault + 20, messages.end[row])].tobytes().decode(errors="replace")

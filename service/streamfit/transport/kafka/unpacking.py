@@ -1,9 +1,13 @@
 """From a raw fetch to messages: check each batch, leave out markers and aborted transactions, and decompress."""
 
-from collections.abc import Iterator
+import gzip
+import io
+from collections.abc import Callable, Iterator
+from typing import IO
 
 import crc32c
 import numpy as np
+import zstandard
 from kafka import codec
 
 from streamfit.codec.records import (
@@ -13,15 +17,39 @@ from streamfit.codec.records import (
     HEADER_BYTES,
     TRANSACTIONAL,
     CorruptBatchError,
+    build,
     split,
 )
+from streamfit.codec.scanner import UNOPENED
 from streamfit.jit import Flags, Records
+from streamfit.limits import BATCH_BYTES
 from streamfit.texts import Texts
 from streamfit.transport.kafka.ports import Fetched, Place
 from streamfit.transport.kafka.seams import RawFetch
 
-_DECOMPRESS = {0: bytes, 1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
 _PIECE_BYTES = 4 << 20  # decompress about this much at a time
+
+
+def _up_to_the_limit(stream: IO[bytes] | gzip.GzipFile) -> bytes:
+    whole = io.BytesIO()
+    while whole.tell() <= BATCH_BYTES and whole.write(stream.read(1 << 16)):
+        pass
+    return whole.getvalue()
+
+
+# A megabyte of gzip or zstd can hold gigabytes. The formats of snappy and lz4 cannot.
+_DECOMPRESS: dict[int, Callable[[bytes], bytes]] = {
+    0: bytes,
+    1: lambda body: _up_to_the_limit(gzip.GzipFile(fileobj=io.BytesIO(body))),
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: lambda body: _up_to_the_limit(zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)),
+}
+
+
+def _stand_ins(count: int) -> bytes:
+    """Records that will be rejected, so that each offset still has its outcome."""
+    return bytes(build(Texts.absent(count), Texts.repeated(UNOPENED, count), Texts.absent(count))[HEADER_BYTES:])
 
 
 def committed(headers: Records, aborted: list[tuple[int, int]]) -> Flags:
@@ -53,6 +81,8 @@ def _bodies(headers: Records, batches: Texts) -> Iterator[Texts]:
             bodies.append(_DECOMPRESS[kind](bytes(body)))
         except Exception as error:  # each codec has exceptions of its own
             raise CorruptBatchError(f"a record batch cannot be decompressed: {error}") from error
+        if len(bodies[-1]) > BATCH_BYTES:
+            bodies[-1] = _stand_ins(int(headers["count"][i - 1]))
         size += len(bodies[-1])
         if size > _PIECE_BYTES or i == len(codecs):
             yield Texts.of(bodies)
