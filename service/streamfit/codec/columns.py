@@ -9,6 +9,7 @@ import numpy as np
 from streamfit.codec.cells import ABSENT, BOOLEAN, NESTED, Batch, Cells
 from streamfit.codec.numbers import read_number
 from streamfit.codec.schema import Kind, Schema
+from streamfit.codec.stamps import read_stamps
 from streamfit.codec.times import LEAST_TIMESTAMP, AmbiguousDateError, epoch_seconds, parse_time
 from streamfit.jit import Bytes, Floats, Ints, kernel
 from streamfit.limits import TEXT_BYTES
@@ -114,6 +115,8 @@ def _numbers(cells: Cells, field: str, kind: Kind, schema: Schema, out: Floats, 
             problems.setdefault(row, Problem(Reason.WRONG_TYPE, detail))
     if kind != Kind.NUMBER:
         out[:] = epoch_seconds(out)
+        if not any(":" in marker for marker in schema.markers):  # a timestamp can itself mean missing
+            left = left[: read_stamps(texts.data, texts.start, texts.end, kind == Kind.CLOCK, out, left)]
     if len(left):
         codes, first = texts[left].distinct()
         spelled = zip(texts[left[first]].tolist(), cells.kinds[left[first]].tolist(), strict=True)
