@@ -111,3 +111,45 @@ def test_a_mistake_raises_and_a_glitch_warns_and_neither_is_learned():
         model.learn_one({"x": 1}, 3.4e38)
     model.learn_one({"x": 1}, np.nan)
     assert_exact(model.report()["models"][0], "y ~ x", line(200))
+
+
+def odd_frame():
+    rng, at = np.random.default_rng(0), pd.date_range("2024-03-01", periods=300, freq="419min")
+    whole = rng.integers(0, 3, 300)
+    columns = {
+        "x": rng.normal(size=300),
+        "single": rng.normal(size=300).astype("float32"),
+        "flag": whole > 0,
+        "gappy": pd.array(np.where(np.arange(300) % 9, whole, None), "Int64"),
+        "code": 12345678901.0 + whole,
+        "kind": pd.Categorical(np.array(["a", "b", None])[whole]),
+        "mixed": np.array([1, "b", 2.5], object)[whole],
+        "nest": [{"v": v} for v in rng.normal(size=300)],
+        "at": at,
+        "zoned": at.tz_localize("UTC").tz_convert("America/New_York"),
+        "day": at.date,
+    }
+    return pd.DataFrame(columns), rng.normal(size=300)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        *("single", "flag", "gappy", "nest.v", "C(flag)", "C(gappy)", "C(code)", "C(kind)", "C(mixed)", "C(at)"),
+        *("hour(at)", "hour(zoned)", "weekday(day)", "absent"),
+    ],
+)
+def test_every_type_of_column_gives_what_its_rows_give(term):
+    (frame, y), whole, single = odd_frame(), Regressor(f"y ~ x + {term}"), Regressor(f"y ~ x + {term}")
+    whole.learn_many(frame, y)
+    for row, target in zip(frame.to_dict("records"), y, strict=True):
+        single.learn_one(row, target)
+    assert whole.report() == single.report()
+    assert whole.predict_many(frame).tolist() == [single.predict_one(row) for row in frame.to_dict("records")]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + C(kind)"])
+def test_an_empty_frame_is_no_work(formula):
+    (frame, y), model = odd_frame(), Regressor(formula)
+    model.learn_many(frame[:0], y[:0])
+    assert model.predict_many(frame[:0]).tolist() == [] and model.report()["read"] == 0

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamfit.codec.cells import BOOLEAN, NESTED, NUMBER, STRING, UNTYPED, Cells, Envelope
 from streamfit.codec.numbers import short_decimals
-from streamfit.codec.objects import cells_as_json, objects
+from streamfit.codec.objects import cells_as_json, numbers_as_json, objects
 from streamfit.codec.schema import Schema
 from streamfit.codec.times import LEAST_TIMESTAMP
 from streamfit.jit import Flags, Floats, Ints
@@ -49,6 +49,22 @@ def _wall_clock_seconds(column: Any, present: Flags) -> Floats | None:
     return seconds if ((sizes >= LEAST_TIMESTAMP) & (sizes < 1e11)).all() else None
 
 
+def _spelled(column: Any) -> Texts:
+    """Floats are spelled as in a message, so that they make the same ids, keys and levels."""
+    if pa.types.is_floating(column.type):
+        values = _values(column, np.float64)
+        texts, infinite = numbers_as_json(values), np.isinf(values)
+        if infinite.any():
+            order = np.where(infinite, len(values) + (values < 0), np.arange(len(values)))
+            return Texts.joined([texts, Texts.of([b"1e999", b"-1e999"])])[order]
+        return texts
+    try:
+        return texts_of_column(column.cast(pa.string()))
+    except pa.ArrowException:  # bytes that are not text, such as a UUID
+        spelled = [value.hex() if isinstance(value, bytes) else str(value) for value in column.to_pylist()]
+        return Texts.of([text.encode() for text in spelled])
+
+
 def _typed_cells(column: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -68,12 +84,7 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
     else:
         numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
         cell = BOOLEAN if pa.types.is_boolean(kind) else UNTYPED if numeric else STRING
-        try:
-            texts = texts_of_column(column.cast(pa.string()))
-        except pa.ArrowException:  # bytes that are not text, such as a UUID
-            spelled = [value.hex() if isinstance(value, bytes) else str(value) for value in column.to_pylist()]
-            texts = Texts.of([text.encode() for text in spelled])
-        return Cells(present * np.uint8(cell), numbers, texts)
+        return Cells(present * np.uint8(cell), numbers, _spelled(column))
     numbers = np.where(present, numbers, np.nan) if column.null_count else numbers
     return Cells(present * np.uint8(NUMBER), numbers, Texts(b"", *[np.zeros(count, np.int64)] * 2))
 

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
+from streamfit.codec.cells import Batch
 from streamfit.codec.columns import decode
+from streamfit.codec.dataframes import batch_of, matrix_of
 from streamfit.codec.schema import Kind
 from streamfit.codec.values import messages_of
 from streamfit.engine.direct import Direct
@@ -93,78 +94,62 @@ class Calls:
             direct.slot[0] = self.models.slots.get(_name(x.get(self.schema.key)).encode(errors="replace"), 0)
         return direct if direct.slot[0] or not self.schema.key else None
 
-    def _fed(self, rows: Iterable[Mapping[Any, Any]]) -> list[Output]:
-        messages = messages_of(rows, self.schema, self.task.tally["read"])
-        return [
-            output for columns in self.task.decode(messages) for output in self.task.feed(columns) if output.rejects
-        ]
+    def _fed(self, batch: Batch) -> list[Output]:
+        return [output for columns in self.task.decode(batch) for output in self.task.feed(columns) if output.rejects]
 
-    def _long_predict(self, rows: Iterable[Mapping[Any, Any]]) -> Floats:
-        messages = messages_of(({**row, self.target: None} for row in rows), self.schema, 0)
-        output = self.task.answer(decode(messages, self.schema))
+    def _long_predict(self, batch: Batch) -> Floats:
+        output = self.task.answer(decode(batch, self.schema))
         _complain([output])
         # A row that was set aside gets the mean target.
-        predictions: Floats = np.full(len(messages), self.models.bank.columns[0, THETA, 0])
+        predictions: Floats = np.full(len(batch), self.models.bank.columns[0, THETA, 0])
         predictions[output.answered] = output.table[output.answered, PREDICTION]
         return np.nan_to_num(predictions)
+
+    def _row(self, x: Mapping[Any, Any], y: Any) -> Batch:
+        return messages_of([{**x, self.target: y}], self.schema, self.task.tally["read"])
 
     def learn_row(self, x: Mapping[Any, Any], y: Any) -> None:
         direct = self._filled(x, y)
         if not (direct and direct.learn()):
-            _complain(self._fed([{**x, self.target: y}]))
+            _complain(self._fed(self._row(x, y)))
 
     def predict_row(self, x: Mapping[Any, Any]) -> float:
         direct = self._filled(x, math.nan)
-        return direct.predictions.item() if direct and direct.predict() else self._long_predict([x]).item()
+        if direct and direct.predict():
+            return direct.predictions.item()
+        return self._long_predict(self._row(x, None)).item()
 
-    def _matrix(self, frame: Any) -> Floats | None:
-        """The frame's numbers as [field, row], if that is all that the formula needs."""
-        is_pandas = nw.dependencies.is_pandas_dataframe(frame)
-        names = frame.columns.tolist() if is_pandas else nw.from_native(frame).columns
-        if not self._numeric or not set(self._numbers) <= set(names):
-            return None
-        if not is_pandas:
-            values = nw.from_native(frame)[:, self._numbers].to_numpy().T
-        elif names == self._numbers:
-            values = frame.to_numpy().T
-        else:
-            values = frame.take([names.index(name) for name in self._numbers], axis=1).to_numpy().T
-        return values if values.dtype.kind in "fiub" and values.shape == (len(self._numbers), len(frame)) else None
+    def _rows(self, frame: Any, rows: slice, targets: Any) -> Batch:
+        return batch_of(frame, rows, self.target, targets[rows], self.schema, self.task.tally["read"])
 
     def _pieces(self, matrix: Floats, targets: Any) -> Iterable[tuple[slice, Direct]]:
         for start in range(0, matrix.shape[1], _DIRECT_ROWS):
             rows = slice(start, min(start + _DIRECT_ROWS, matrix.shape[1]))
             direct = self._direct(rows.stop - start)
             direct.inputs[self._cells[:-1]] = matrix[:, rows]
-            direct.inputs[self._cells[-1]] = math.nan if targets is None else targets[rows]
+            direct.inputs[self._cells[-1]] = targets[rows]
             yield rows, direct
 
     def learn_frame(self, frame: Any, y: Any) -> None:
-        targets, matrix = y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y), self._matrix(frame)
+        targets = y.to_numpy() if hasattr(y, "to_numpy") else np.asarray(y)
         if targets.shape != (len(frame),):
             raise ValueError(f"X has {len(frame)} rows, and y has the shape {targets.shape}.")
-        left = [slice(0, len(frame))]
-        if matrix is not None and targets.dtype.kind in "fiub":
-            left = (rows for rows, direct in self._pieces(matrix, targets) if not direct.learn())  # type: ignore[assignment]
-        outputs = []
-        for rows in left:
-            labelled = ({**x, self.target: y} for x, y in zip(_rows(frame, rows), targets[rows], strict=True))
-            outputs += self._fed(labelled)
-        _complain(outputs)
+        left: Iterable[slice] = [slice(None)]
+        if self._numeric and targets.dtype.kind in "fiub" and (matrix := matrix_of(frame, self._numbers)) is not None:
+            left = (rows for rows, direct in self._pieces(matrix, targets) if not direct.learn())
+        _complain([output for rows in left for output in self._fed(self._rows(frame, rows, targets))])
 
     def predict_frame(self, frame: Any) -> Floats:
-        if (matrix := self._matrix(frame)) is None:
-            return self._long_predict(_rows(frame, slice(None)))
+        unknown = np.broadcast_to(np.nan, len(frame))
+        if not self._numeric or (matrix := matrix_of(frame, self._numbers)) is None:
+            return self._long_predict(self._rows(frame, slice(None), unknown))
         predictions = np.empty(len(frame))
-        for rows, direct in self._pieces(matrix, None):
-            predictions[rows] = direct.predictions if direct.predict() else self._long_predict(_rows(frame, rows))
+        for rows, direct in self._pieces(matrix, unknown):
+            ordinary = direct.predict()
+            predictions[rows] = direct.predictions if ordinary else self._long_predict(self._rows(frame, rows, unknown))
         return predictions
 
 
 def _name(value: Any) -> str:
     """As a level or key would be stored, for the types where that is plain; otherwise what none is."""
     return value or "\0" if type(value) is str else str(value) if type(value) is int else "\0"
-
-
-def _rows(frame: Any, rows: slice) -> Iterable[Mapping[Any, Any]]:
-    return nw.from_native(frame)[rows].iter_rows(named=True)  # type: ignore[no-any-return]

@@ -1,0 +1,69 @@
+"""Data frames by their columns, where that gives what their rows would give one by one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from streamfit.codec.cells import Batch, Envelope
+from streamfit.codec.schema import Schema
+from streamfit.codec.tables import Table
+from streamfit.codec.values import messages_of
+from streamfit.jit import Floats
+
+_PLAIN = (
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_boolean,
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_string_view,
+    pa.types.is_null,
+)
+
+
+def matrix_of(frame: Any, fields: list[str]) -> Floats | None:
+    """The fields as [field, row], if the frame has them all and they are plain numbers."""
+    is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+    names = frame.columns.tolist() if is_pandas else nw.from_native(frame).columns
+    if is_pandas and names == fields:
+        values = frame.to_numpy().T
+    elif not set(fields) <= set(names):
+        return None
+    elif is_pandas:
+        values = frame.take([names.index(name) for name in fields], axis=1).to_numpy().T
+    else:
+        values = nw.from_native(frame)[:, fields].to_numpy().T
+    return values if values.dtype.kind in "fiub" and values.shape == (len(fields), len(frame)) else None
+
+
+def _column(values: Any, field: str, schema: Schema) -> Any | None:
+    """An Arrow array, unless the values are nested, mixed, or of a type that Arrow spells in its own way."""
+    try:
+        column = values.to_arrow() if isinstance(values, nw.Series) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return None
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_boolean(column.type) and field not in schema.texts:
+        return column.cast(pa.int8())
+    is_time = pa.types.is_timestamp(column.type) and field in schema.times - schema.texts
+    return column if is_time or any(test(column.type) for test in _PLAIN) else None
+
+
+def _rows(frame: Any, target: str, targets: Any) -> Iterator[Mapping[Any, Any]]:
+    return ({**x, target: y} for x, y in zip(frame.iter_rows(named=True), targets, strict=True))
+
+
+def batch_of(frame: Any, rows: slice, target: str, targets: Any, schema: Schema, first_offset: int) -> Batch:
+    """Some of a frame's rows, with their targets."""
+    frame = nw.from_native(frame)[rows]
+    given = {str(name): frame.get_column(name) for name in frame.columns if str(name) in schema.required}
+    given[target] = targets
+    columns = {field: _column(values, field, schema) for field, values in given.items()}
+    may_be_nested = any("." in field and field not in given for field in schema.required)
+    if may_be_nested or any(column is None for column in columns.values()):
+        return messages_of(_rows(frame, target, targets), schema, first_offset)
+    return Table(columns, Envelope(first_offset + np.arange(len(frame))), True)
