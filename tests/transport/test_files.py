@@ -206,3 +206,29 @@ def test_an_endless_line_is_rejected_without_being_held(cli):
         "replay", write(b'{"x": 1, "y": 1}\n{"x": "' + b"a" * 30_000_000 + b'"}\n{"x": 2, "y": 2}\n'), "y ~ x", "--json"
     )
     assert (report["learned"], report["rejected_by_reason"]) == (2, {"too_large": 1})
+
+
+@pytest.mark.parametrize("ending", ["Total,45,900\n", "grand total:,45,900\n,,\n\n", "SUM,45,900"])
+def test_a_last_row_of_totals_is_rejected(cli, blocks, ending):
+    rows = "shop,x,y\n" + "".join(f"shop {i},{i % 10},{i % 7}\n" for i in range(300))
+    clean, report = (cli("replay", write(text), "y ~ x", "--json") for text in (rows, rows + ending))
+    assert report["models"] == clean["models"] and report["rejected_by_reason"] == {"bad_row": 1}
+
+
+def test_total_is_an_ordinary_value_where_other_rows_have_it(cli, blocks):
+    rows = "brand,x,y\n" + "".join(f"{['Shell', 'Total'][i % 2]},{i % 10},{i % 7}\n" for i in range(300))
+    assert cli("replay", write(rows), "y ~ x + C(brand)", "--json")["learned"] == 300
+
+
+def test_floats_make_the_same_keys_in_every_format(cli):
+    frame = pd.DataFrame({"k": [12345678901.0, 0.5, 7.0, -0.00025] * 5, "x": range(20), "y": range(20)})
+    lines = "".join(json.dumps(row) + "\n" for row in frame.to_dict("records"))
+    for content in (frame.to_parquet(), frame.to_csv(), lines):
+        report = cli("replay", write(content), "y ~ x", "--key", "k", "--json")
+        assert {model["key"] for model in report["models"]} == {"12345678901", "0.5", "7", "-0.00025"}
+
+
+def test_send_does_not_turn_an_infinity_into_a_missing_value(cli):
+    content = pd.DataFrame({"x": [np.inf, np.nan, 1.5, -np.inf]}).to_parquet()
+    (batch,) = sources.Source(write(content), FileOptions()).batches()
+    assert [json.loads(text).get("x") for text in batch.as_json().tolist()] == [np.inf, None, 1.5, -np.inf]

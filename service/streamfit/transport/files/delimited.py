@@ -27,6 +27,7 @@ from streamfit.transport.files.spelling import Numbers, date_order
 log = logging.getLogger(__name__)
 _BLOCK_BYTES = 2 << 20
 _SAMPLE_BYTES = _LINE_BYTES = 256 << 10
+_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 def _blocks(stream: io.BufferedReader, block: bytes, separator: str, name: str) -> Iterator[bytes]:
@@ -95,6 +96,18 @@ def _blank_rows(columns: list[Any]) -> Any:
     return blank
 
 
+def _row_of_totals(columns: list[Any], before: list[Any], separator: str) -> tuple[Problem, bytes] | None:
+    """The last row, if it begins with a word such as Total which no row just before it has in that column."""
+    cells = [column[-1].as_py() for column in columns]
+    first = next((i for i, cell in enumerate(cells) if cell.strip()), 0)
+    if not _TOTALS.fullmatch(word := cells[first].strip()):
+        return None
+    if sum(pc.equal(block[first], cells[first]).true_count for block in (before, columns) if block) > 1:
+        return None
+    problem = Problem(Reason.BAD_ROW, f'the last row begins with "{word}", so it is taken for a row of totals')
+    return problem, separator.join(cells).encode()
+
+
 def _refuse_runaway_quote(texts: list[Any], header: Header, name: str) -> None:
     """A cell with whole rows inside it is a quote that nobody closed."""
     mark = re.escape(header.separator)
@@ -119,6 +132,7 @@ def read_csv(
     skipped = len("".join(itertools.islice(io.StringIO(sample, newline=""), header.lines)).encode())
     numbers = Numbers(name, header.separator, options.decimal)
     numeric = [n for n in names if not schema or (n in schema.fields and n not in schema.texts | schema.times)]
+    before: list[Any] = []
 
     for block in _blocks(stream, start[skipped:], header.separator, name):
         if block.isspace():
@@ -129,15 +143,16 @@ def read_csv(
             _refuse_runaway_quote([*columns, lines] if block.count(b"\n") > len(columns[0]) else [], header, name)
         kept = ~_blank_rows(columns)
         kept[list(broken)] = True
+        if not kept.any():
+            continue
         if not kept.all():
             columns = [column.filter(kept) for column in columns]
+        if (totals := _row_of_totals(columns, before, header.separator)) and not stream.peek().strip(b" \t\r\n,;|"):
+            broken[int(np.flatnonzero(kept)[-1])] = totals
         offsets = offset + np.cumsum(kept) - 1
         table = dict(zip(names, columns, strict=True))
         table |= numbers.plain({n: table[n] for n in numeric}, quoted=quoted)
         for field in schema.times if schema else ():
             schema.date_order = schema.date_order or date_order(table[field])  # type: ignore[union-attr]
-        if count := int(kept.sum()):
-            yield Table(
-                table, Envelope(offsets[kept]), False, {int(offsets[row]): line for row, line in broken.items()}
-            )
-            offset += count
+        yield Table(table, Envelope(offsets[kept]), False, {int(offsets[row]): line for row, line in broken.items()})
+        offset, before = offset + len(columns[0]), columns
