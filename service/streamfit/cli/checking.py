@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from streamfit.cli.logs import printable
-from streamfit.cli.service import checked_settings
-from streamfit.cli.starting import compile_once, initial_models
+from streamfit.cli.starting import checked_settings, compile_once, initial_models
 from streamfit.engine.node import Node
 from streamfit.errors import StreamfitError
 from streamfit.monitor.notices import unseen_fields, unseen_messages

@@ -5,10 +5,9 @@ import logging
 from collections.abc import Callable
 
 from streamfit.cli.display import progress_bar
-from streamfit.cli.starting import compile_once, initial_models, stop_signals
+from streamfit.cli.starting import checked_settings, compile_once, initial_models, stop_signals
 from streamfit.engine.rehearsal import rehearse
-from streamfit.errors import StreamfitError, UsageError
-from streamfit.features.formula import Formula
+from streamfit.errors import StreamfitError
 from streamfit.monitor.options import Serving
 from streamfit.monitor.server import serve
 from streamfit.monitor.status import Status
@@ -24,15 +23,6 @@ from streamfit.transport.kafka.topics import prepare_topics
 from streamfit.transport.kafka.worker import work
 
 log = logging.getLogger(__name__)
-
-
-def checked_settings(formula: str, settings: Callable[[str], ModelSettings], topics: Topics) -> ModelSettings:
-    """Everything that can be refused without a broker."""
-    if not topics.input:
-        raise UsageError("Name the topic to read with --input.")
-    chosen = settings(formula)
-    Formula(chosen)
-    return chosen
 
 
 def run(

@@ -13,10 +13,13 @@ from typing import Any
 
 from streamfit.engine import rehearsal, shelf
 from streamfit.engine.models import Models
+from streamfit.errors import UsageError
+from streamfit.features.formula import Formula
 from streamfit.jit import awaits_compiling
 from streamfit.model.online import process
 from streamfit.settings import ModelSettings
 from streamfit.transport.files.saving import load_models
+from streamfit.transport.kafka.options import Topics
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,15 @@ def _keep_freed_memory() -> None:
 
 
 _keep_freed_memory()
+
+
+def checked_settings(formula: str, settings: Callable[[str], ModelSettings], topics: Topics) -> ModelSettings:
+    """Everything that can be refused without a broker."""
+    if not topics.input:
+        raise UsageError("Name the topic to read with --input.")
+    chosen = settings(formula)
+    Formula(chosen)
+    return chosen
 
 
 def initial_models(path: str | None, settings: ModelSettings) -> Models | None:
