@@ -17,6 +17,7 @@ _POWERS = np.array(
     [(float(p), float(p - Fraction(float(p)))) for p in (Fraction(10) ** e for e in range(-_REACH, _REACH + 1))]
 )
 _ZEROS = 0x3030303030303030  # cancels the text of eight digits, and leaves their values
+_ONES = 0x0101010101010101
 _SHORT = 1000  # a whole part below this is quickest digit by digit
 _TENS = 10 ** np.arange(9)
 _ROOM = 9 * 10**18 // _TENS  # below this, so many more digits still fit 63 bits
@@ -35,9 +36,15 @@ def _digit(data: Bytes, i: int, end: int) -> int:
 
 
 @inner
+def _non_digits(values: int) -> int:
+    """Zero in each byte up to the first that is above 9."""
+    return (values | (values + 6 * _ONES)) & ~(15 * _ONES)
+
+
+@inner
 def _run_length(values: int) -> int:
     """How many of eight bytes, from the lowest, are below 10."""
-    return trailing_zeros((values | (values + 0x0606060606060606)) & ~0x0F0F0F0F0F0F0F0F) >> 3  # type: ignore[no-any-return]
+    return trailing_zeros(_non_digits(values)) >> 3  # type: ignore[no-any-return]
 
 
 @inner
@@ -53,19 +60,19 @@ def _first_digits(values: int, count: int) -> int:
 def _short_decimals(data: Bytes, start: Ints, end: Ints, words: Ints, out: Floats) -> None:
     # Two loops, since the second runs in vector registers only if it has no text to fetch.
     for row in range(len(out)):
-        words[row], out[row] = 0, 1.0
-        if start[row] + 9 <= len(data):
+        words[row], out[row] = 0, np.nan
+        if end[row] >= 8 and end[row] > start[row]:
             negative = byte_at(data, start[row]) == _MINUS
-            words[row], out[row] = load_word(data, start[row] + negative), 1.0 - 2 * negative
+            size = end[row] - start[row] - negative
+            words[row] = (load_word(data, end[row] - 8) ^ _ZEROS) & -1 << (64 - 8 * size & 63)  # zeros in front
+            out[row] = 1.0 - 2 * negative if 0 < size <= 8 else np.nan
     for row in range(len(out)):
-        values, size = words[row] ^ _ZEROS, end[row] - start[row] - (out[row] < 0)
-        whole = min(_run_length(values), size) & 15
-        has_point = (whole < size) & (words[row] >> 4 * whole >> 4 * whole & 0xFF == _POINT)
-        after_point = -1 << 4 * whole << 4 * whole
-        values, count = values & ~after_point | values >> 8 & after_point, size - has_point
-        short = (size <= 8) & (count > 0) & (count <= _run_length(values)) & (has_point | (whole == size))
-        value = np.int32(_first_digits(values, count * short)) / _POWERS[_REACH + (count - whole) * short, 0]
-        out[row] = out[row] * value if short else np.nan
+        point = words[row] >> 4 & _ONES  # a 1 in the point's byte, which read as digits is the divisor
+        values, before = words[row] ^ point * (_POINT ^ _ZERO), point - (point != 0)
+        wrong = _non_digits(values) | values & point * 0xFF | point & before | (words[row] == (_POINT ^ _ZERO) << 56)
+        digits = _first_digits((values & before) << 8 | values & ~before, 8)
+        value = np.int32(digits) / np.int32(max(_first_digits(point, 8), 1))
+        out[row] = np.nan if wrong else out[row] * value
 
 
 def short_decimals(texts: Texts) -> Floats:

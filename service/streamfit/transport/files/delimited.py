@@ -25,7 +25,7 @@ from streamfit.transport.files.options import FileOptions
 from streamfit.transport.files.spelling import Numbers, date_order
 
 log = logging.getLogger(__name__)
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = _LINE_BYTES = 256 << 10
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
