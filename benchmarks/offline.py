@@ -33,8 +33,12 @@ def files(bench: Bench) -> None:
         out.unlink(missing_ok=True)
         return rows / seconds(*command)
 
-    for title, ours, theirs in (("", [], []), (", writing predictions", ["--predictions", out], ["-p", out])):
-        wabbit = functools.partial(rate, sys.executable, "-m", "vowpalwabbit", "--quiet", "-d", paths["vw"], *theirs)
+    driver = [sys.executable, "-m", "vowpalwabbit", "--quiet", "-d", paths["vw"]]
+    for title, ours, wabbit in (
+        # Its two threads sometimes slow each other, so it also gets a try on one core. Writing is slower there.
+        ("", [], lambda: max(rate(*driver), rate("taskset", "-c", min(os.sched_getaffinity(0)), *driver))),
+        (", writing predictions", ["--predictions", out], lambda: rate(*driver, "-p", out)),
+    ):
         replays = [
             functools.partial(rate, *STREAMFIT, "replay", paths[kind], formula, *ours) for kind in ("csv", "parquet")
         ]
