@@ -25,12 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def compile_once() -> None:
-    """On the first run on a machine, say so, and share the compiling with a second process."""
+    """On the first run on a machine, say so, and compile in two other processes, where the compiler's memory stays."""
     if awaits_compiling(process):
         log.info("Compiling for this machine. This takes some seconds, and is kept for next time.")
-        code = f"import {rehearsal.__name__} as r; r.rehearse_model()"
-        with subprocess.Popen([sys.executable, "-P", "-c", code], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-            rehearsal.rehearse_the_rest()
+        with contextlib.ExitStack() as stack:
+            for half in (rehearsal.rehearse_model, rehearsal.rehearse_the_rest):
+                command = [sys.executable, "-P", "-c", f"import {rehearsal.__name__} as r; r.{half.__name__}()"]
+                stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
 
 def _keep_freed_memory() -> None:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import orjson
 
+from streamfit.codec import records
 from streamfit.codec.cells import Envelope
 from streamfit.codec.messages import Messages
 from streamfit.codec.objects import numbers_as_json
 from streamfit.engine.node import Node
 from streamfit.model.online import new_events, process
 from streamfit.settings import ModelSettings
-from streamfit.texts import Texts
+from streamfit.texts import Texts, read_only
 
 
 def _through_a_task(rows: Sequence[dict[str, Any]]) -> None:
@@ -24,10 +25,12 @@ def _through_a_task(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def rehearse_model() -> None:
-    """The kernel that learns, which is about half of all compiling."""
+    """The kernel that learns, and enough small ones to make up half of all compiling."""
     models = Node.alone(ModelSettings("y ~ 1")).tasks[0].models
     table = np.zeros((0, models.formula.row_width))
     process(models.bank, models.rules, models.scratch, table, new_events(np.arange(0), 0), 0)
+    records.encode_headers({"reason": Texts.absent(0)})
+    records.split(*records.find_batches(read_only(b"")))
 
 
 def rehearse_the_rest() -> None:
