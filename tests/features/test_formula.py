@@ -60,6 +60,7 @@ def test_calendar_terms_read_the_clock_as_it_was_written(moment, hours):
         ),
         *(
             "15.03.2024 17:05",
+            "15.03.2024 17:05:59.999",
             "15/03/2024 17:05",
             "3/15/2024 5:05 PM",
             "3/15/24 17:05",

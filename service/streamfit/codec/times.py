@@ -11,6 +11,7 @@ from streamfit.jit import Floats
 
 DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d(?:\d\d)?(?!\d)")
 _TIME_OF_DAY = re.compile(r"T?(\d\d?:\d\d[\d:.]*(?: ?[AaPp][Mm])?(?: ?[A-Z]{1,5}\b)?(?: ?[-+]\d\d:?\d*)?)")
+_PLAIN_TIME = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?")
 LEAST_TIMESTAMP = 1e8  # 1973. A smaller number is more likely a spreadsheet's day count, or 20240131.
 _EPOCH = datetime(1970, 1, 1)
 
@@ -50,6 +51,8 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 
 @functools.lru_cache(maxsize=1 << 17)
 def _time_of_day(text: str) -> time:
+    if _PLAIN_TIME.fullmatch(text):
+        return time.fromisoformat(text)
     return parser.parse(text, tzinfos=_zone).timetz()
 
 
