@@ -71,3 +71,13 @@ def test_the_worst_keys_are_those_with_the_largest_recent_errors():
         row | {"k": k} for k, noise in (("a", 1), ("b", 30), ("c", 0.1), ("d", 5)) for row in line(300, noise=noise)
     ]
     assert Run("y ~ x", rows, key="k").node.whole.worst(2) == [b"b", b"d"]
+
+
+def test_keys_that_come_and_go_leave_nothing_behind():
+    def size_after(count):
+        rows = [row | {"k": f"key {i}"} for i, row in enumerate(line(count))]
+        run = Run("y ~ x", rows, key="k", key_ttl="1m", timestamps=[1000 * i for i in range(count)])
+        models = run.node.tasks[0].models
+        return sum(len(part) for part in vars(models).values() if isinstance(part, list | dict | set))
+
+    assert size_after(3000) < 1.2 * size_after(500)

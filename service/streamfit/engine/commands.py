@@ -3,10 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+import numpy as np
 import orjson
 
 from streamfit.engine import shelf
-from streamfit.engine.models import SHARED, Models
+from streamfit.engine.models import Models
 from streamfit.model.bank import clear
 
 
@@ -47,9 +48,8 @@ def obey(models: Models, command: Command, checkpoint: Models | None, offset: in
         key = (command.key or "").encode()
         if models.history is not None:
             models.disowned.add(key)
-        for doomed in [key] if key else list(models.slots):
-            if doomed == SHARED:
-                clear(models.bank, 0)
-                models.touch(0)
-            elif doomed in models.slots:
-                models.remove(doomed)
+        if not key:
+            clear(models.bank, 0)
+            models.touch(0)
+        doomed = [models.slots.get(key, 0)] if key else models.slots.values()
+        models.remove(np.array([slot for slot in doomed if slot], np.int64))

@@ -32,7 +32,7 @@ class Models:
         self.keys: list[bytes | None] = [SHARED]
         self.free: list[int] = []
         self.unsaved, self.unreported = np.ones(1, bool), np.ones(1, bool)
-        self.dropped: list[bytes] = []  # keys whose reports are to be withdrawn
+        self.dropped: list[bytes] | None = None  # keys whose reports are to be withdrawn, if any are published
         self.history: Models | None = None
         self.disowned: set[bytes] = set()  # keys that were reset, and so have no history
 
@@ -69,20 +69,24 @@ class Models:
         return self.keys[slot] or SHARED
 
     def create(self, key: bytes, offset: float) -> int:
-        self.fit_bank(len(self.slots) + 1)
+        if not self.free:
+            self.fit_bank(len(self.slots) + 1)
         slot = self.slots[key] = self.free.pop()
         self.keys[slot], self.bank.head["born"][slot] = key, offset
         self.inherit(key)
         self.touch(slot)
         return slot
 
-    def remove(self, key: bytes) -> None:
-        slot = self.slots.pop(key)
-        clear(self.bank, slot)
-        self.keys[slot], self.bank.head["born"][slot] = None, np.inf
-        self.free.append(slot)
-        self.touch(slot)
-        self.dropped.append(key)
+    def remove(self, slots: Ints) -> None:
+        clear(self.bank, slots)
+        self.bank.head["born"][slots] = np.inf
+        self.touch(slots)
+        self.free += slots.tolist()
+        for slot in slots.tolist():
+            key, self.keys[slot] = self.keys[slot] or SHARED, None
+            del self.slots[key]
+            if self.dropped is not None:
+                self.dropped.append(key)
 
     def assign(self, keys: Texts, learnable: Flags, offsets: Ints, *, may_create: bool) -> Ints:
         """Each row's slot. Only a row that may be learned makes a new model, unless its key has a history."""
@@ -108,14 +112,13 @@ class Models:
         ttl = self.settings.key_ttl_seconds * 1000
         if not ttl:
             return 0, len(clock)
-        deadline = clock - clock % (ttl / _SWEEPS_PER_TTL) - ttl
-        heads = self.bank.head
+        step, heads = ttl / _SWEEPS_PER_TTL, self.bank.head
         seen_at = np.where(np.isfinite(heads["born"]), heads["seen_at"], np.inf)[1:]
-        overdue = np.flatnonzero(seen_at < deadline[0]) + 1
-        for slot in overdue.tolist():
-            self.remove(self.keys[slot] or SHARED)
-        oldest = seen_at[seen_at >= deadline[0]].min(initial=clock[0])
-        return len(overdue), int(np.searchsorted(deadline, oldest, "right"))
+        is_overdue = seen_at < clock[0] - clock[0] % step - ttl
+        self.remove(np.flatnonzero(is_overdue) + 1)
+        oldest = seen_at[~is_overdue].min(initial=clock[0])
+        soon = clock[: np.searchsorted(clock, oldest + ttl + 2 * step) + 1]
+        return int(is_overdue.sum()), int(np.searchsorted(soon - soon % step - ttl, oldest, "right"))
 
     def statistics(self, key: bytes = SHARED) -> Statistics:
         slot = self.slots[key]

@@ -68,9 +68,10 @@ class Publisher:
         self.writer.send(place, Texts.of(list(reports)), Texts.of(values))
 
     def withdraw(self, node: Node) -> None:
-        """Delete the reports of keys that have expired or been reset."""
+        """Delete the reports of keys that have expired or been reset since the last call."""
         for partition, task in node.tasks.items():
-            keys, task.models.dropped = [key for key in task.models.dropped if key not in task.models.slots], []
+            dropped, task.models.dropped = task.models.dropped or [], []
+            keys = [key for key in dropped if key not in task.models.slots]
             self.writer.send(self._place("models", partition), Texts.of(keys), Texts.absent(len(keys)))
 
     def reports(self, node: Node, seconds: float) -> bool:
