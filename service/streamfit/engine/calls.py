@@ -140,7 +140,7 @@ class Calls:
         _complain([output for rows in left for output in self._fed(self._rows(frame, rows, targets))])
 
     def predict_frame(self, frame: Any) -> Floats:
-        unknown = np.broadcast_to(np.nan, len(frame))
+        unknown = np.full(len(frame), np.nan)
         if not self._numeric or (matrix := matrix_of(frame, self._numbers)) is None:
             return self._long_predict(self._rows(frame, slice(None), unknown))
         predictions = np.empty(len(frame))
