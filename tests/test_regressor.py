@@ -128,6 +128,8 @@ def odd_frame():
         "at": at,
         "zoned": at.tz_localize("UTC").tz_convert("America/New_York"),
         "day": at.date,
+        "zones": [moment.tz_localize(f"Etc/GMT+{n}").to_pydatetime() for moment, n in zip(at, whole, strict=True)],
+        "answer": np.array([2.5, True, False], object)[np.arange(300) % 3],
     }
     return pd.DataFrame(columns), rng.normal(size=300)
 
@@ -136,7 +138,7 @@ def odd_frame():
     "term",
     [
         *("single", "flag", "gappy", "nest.v", "C(flag)", "C(gappy)", "C(code)", "C(kind)", "C(mixed)", "C(at)"),
-        *("hour(at)", "hour(zoned)", "weekday(day)", "absent"),
+        *("hour(at)", "hour(zoned)", "hour(zones)", "weekday(day)", "answer", "C(answer)", "absent"),
     ],
 )
 def test_every_type_of_column_gives_what_its_rows_give(term):

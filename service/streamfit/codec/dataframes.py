@@ -41,6 +41,8 @@ def matrix_of(frame: Any, fields: list[str]) -> Floats | None:
 
 def _column(values: Any, field: str, schema: Schema) -> Any | None:
     """An Arrow array, unless the values are nested, mixed, or of a type that Arrow spells in its own way."""
+    if values.dtype in (nw.Object, object):  # Arrow would force them into one type, or one time zone
+        return None
     try:
         column = values.to_arrow() if isinstance(values, nw.Series) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
