@@ -30,7 +30,7 @@ def peek(data: Bytes, i: int, end: int) -> int:
 
 
 @inner
-def _digit(data: Bytes, i: int, end: int) -> int:
+def digit_at(data: Bytes, i: int, end: int) -> int:
     """The digit at i, or more than 9."""
     return (peek(data, i, end) - _ZERO) & 0xFF
 
@@ -91,15 +91,15 @@ def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, droppe
         if digits >= _ROOM[count]:
             break
         digits = digits * _TENS[count] + _first_digits(values, count)
-        if (count < 8) | (_digit(data, i + 8, end) > 9):
+        if (count < 8) | (digit_at(data, i + 8, end) > 9):
             return digits, tail, dropped, i + count
         i += 8
-    while _digit(data, i, end) <= 9:
+    while digit_at(data, i, end) <= 9:
         if digits < _ROOM[1]:
-            digits = digits * 10 + _digit(data, i, end)
+            digits = digits * 10 + digit_at(data, i, end)
         else:
             dropped += 1
-            tail += _digit(data, i, end) * _POWERS[_REACH - min(dropped, _REACH), 0]
+            tail += digit_at(data, i, end) * _POWERS[_REACH - min(dropped, _REACH), 0]
         i += 1
     return digits, tail, dropped, i
 
@@ -127,8 +127,8 @@ def read_number(data: Bytes, start: int, end: int, strict: bool) -> tuple[float,
     negative = peek(data, start, end) == _MINUS
     i = first = start + (negative or (not strict and peek(data, start, end) == _PLUS))
     digits, tail, dropped = 0, 0.0, 0
-    while _digit(data, i, end) <= 9 and digits < _SHORT:
-        digits, i = digits * 10 + _digit(data, i, end), i + 1
+    while digit_at(data, i, end) <= 9 and digits < _SHORT:
+        digits, i = digits * 10 + digit_at(data, i, end), i + 1
     if digits >= _SHORT:
         digits, tail, dropped, i = _more_digits(data, i, end, digits, tail, dropped)
     whole, fraction, point = i - first, 0, -1
@@ -144,10 +144,10 @@ def read_number(data: Bytes, start: int, end: int, strict: bool) -> tuple[float,
     if peek(data, i, end) | 0x20 == _E:
         sign = peek(data, i + 1, end)
         i, written = i + 1 + (sign in (_MINUS, _PLUS)), 0
-        if _digit(data, i, end) > 9:
+        if digit_at(data, i, end) > 9:
             return 0.0, -1
-        while _digit(data, i, end) <= 9:
-            written, i = min(written * 10 + _digit(data, i, end), 10**9), i + 1
+        while digit_at(data, i, end) <= 9:
+            written, i = min(written * 10 + digit_at(data, i, end), 10**9), i + 1
         exponent += -written if sign == _MINUS else written
     value = _nearest(digits, tail, exponent - fraction)
     return -value if negative else value, i

@@ -5,10 +5,11 @@ Any other spelling is left to `times.parse_time`.
 
 import numpy as np
 
+from streamfit.codec.numbers import digit_at, peek
 from streamfit.jit import Bytes, Floats, Ints, inner, kernel
 from streamfit.texts import byte_at
 
-_ZERO, _DASH, _PLUS, _COLON, _POINT, _SPACE, _T, _Z = b"0-+:. TZ"
+_DASH, _PLUS, _COLON, _POINT, _SPACE, _T, _Z = b"-+:. TZ"
 _LENGTH = len("2024-01-31T09:30:00")
 _FIRST_YEAR, _LAST_YEAR = 1700, 2250  # between them, a float holds the count of microseconds exactly
 _BAD = -1 << 40  # still negative after a few more digits, or in a sum with good parts
@@ -18,8 +19,8 @@ _BAD = -1 << 40  # still negative after a few more digits, or in a sum with good
 def _digits(data: Bytes, at: int, count: int, most: int) -> int:
     value = 0
     for i in range(at, at + count):
-        digit = byte_at(data, i) - _ZERO
-        value = 10 * value + digit if 0 <= digit <= 9 else _BAD
+        digit = digit_at(data, i, at + count)
+        value = 10 * value + digit if digit <= 9 else _BAD
     return value if 0 <= value <= most else _BAD
 
 
@@ -54,10 +55,10 @@ def _seconds(data: Bytes, at: int, end: int, as_written: bool) -> float:
     if year < _FIRST_YEAR or month < 1 or day < 1 or clock < 0 or days >= _month_start(year, month + 1):
         return np.nan
     micros, at, worth = 1_000_000 * (86400 * days + clock), at + _LENGTH, 100_000
-    if at + 1 < end and byte_at(data, at) == _POINT and _digits(data, at + 1, 1, 9) >= 0:
+    if peek(data, at, end) == _POINT and digit_at(data, at + 1, end) <= 9:
         at += 1
-        while at < end and _digits(data, at, 1, 9) >= 0:
-            micros += worth * _digits(data, at, 1, 9)
+        while digit_at(data, at, end) <= 9:
+            micros += worth * digit_at(data, at, end)
             worth, at = worth // 10, at + 1
     return (micros - (0.0 if as_written else 60e6) * _zone_minutes(data, at, end)) / 1e6
 
