@@ -11,7 +11,6 @@ from streamfit.codec.cells import Batch, Envelope
 from streamfit.codec.schema import Schema
 from streamfit.codec.tables import Table
 from streamfit.codec.values import messages_of
-from streamfit.jit import Floats
 
 _PLAIN = (
     pa.types.is_integer,
@@ -22,21 +21,6 @@ _PLAIN = (
     pa.types.is_string_view,
     pa.types.is_null,
 )
-
-
-def matrix_of(frame: Any, fields: list[str]) -> Floats | None:
-    """The fields as [field, row], if the frame has them all and they are plain numbers."""
-    is_pandas = nw.dependencies.is_pandas_dataframe(frame)
-    names = frame.columns.tolist() if is_pandas else nw.from_native(frame).columns
-    if is_pandas and names == fields:
-        values = frame.to_numpy().T
-    elif not set(fields) <= set(names):
-        return None
-    elif is_pandas:
-        values = frame.take([names.index(name) for name in fields], axis=1).to_numpy().T
-    else:
-        values = nw.from_native(frame)[:, fields].to_numpy().T
-    return values if values.dtype.kind in "fiub" and values.shape == (len(fields), len(frame)) else None
 
 
 def _column(values: Any, field: str, schema: Schema) -> Any | None:

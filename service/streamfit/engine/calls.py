@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from streamfit.codec.cells import Batch
 from streamfit.codec.columns import decode
-from streamfit.codec.dataframes import batch_of, matrix_of
 from streamfit.codec.schema import Kind
 from streamfit.codec.values import messages_of
 from streamfit.engine.direct import Direct
@@ -39,6 +39,21 @@ def _complain(outputs: Iterable[Output]) -> None:
         if worst.reason not in _SKIPPED:
             raise ValueError(message)
         warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def _matrix(frame: Any, fields: list[str]) -> Floats | None:
+    """The fields as [field, row], if the frame has them all and they are plain numbers."""
+    is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+    names = frame.columns.tolist() if is_pandas else nw.from_native(frame).columns
+    if is_pandas and names == fields:
+        values = frame.to_numpy().T
+    elif not set(fields) <= set(names):
+        return None
+    elif is_pandas:
+        values = frame.take([names.index(name) for name in fields], axis=1).to_numpy().T
+    else:
+        values = nw.from_native(frame)[:, fields].to_numpy().T
+    return values if values.dtype.kind in "fiub" and values.shape == (len(fields), len(frame)) else None
 
 
 class Calls:
@@ -120,6 +135,8 @@ class Calls:
         return self._long_predict(self._row(x, None)).item()
 
     def _rows(self, frame: Any, rows: slice, targets: Any) -> Batch:
+        from streamfit.codec.dataframes import batch_of  # rows and plain numbers never need Arrow
+
         return batch_of(frame, rows, self.target, targets[rows], self.schema, self.task.tally["read"])
 
     def _pieces(self, matrix: Floats, targets: Any) -> Iterable[tuple[slice, Direct]]:
@@ -135,13 +152,13 @@ class Calls:
         if targets.shape != (len(frame),):
             raise ValueError(f"X has {len(frame)} rows, and y has the shape {targets.shape}.")
         left: Iterable[slice] = [slice(None)]
-        if self._numeric and targets.dtype.kind in "fiub" and (matrix := matrix_of(frame, self._numbers)) is not None:
+        if self._numeric and targets.dtype.kind in "fiub" and (matrix := _matrix(frame, self._numbers)) is not None:
             left = (rows for rows, direct in self._pieces(matrix, targets) if not direct.learn())
         _complain([output for rows in left for output in self._fed(self._rows(frame, rows, targets))])
 
     def predict_frame(self, frame: Any) -> Floats:
         unknown = np.full(len(frame), np.nan)
-        if not self._numeric or (matrix := matrix_of(frame, self._numbers)) is None:
+        if not self._numeric or (matrix := _matrix(frame, self._numbers)) is None:
             return self._long_predict(self._rows(frame, slice(None), unknown))
         predictions = np.empty(len(frame))
         for rows, direct in self._pieces(matrix, unknown):
