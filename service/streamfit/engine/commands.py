@@ -51,5 +51,6 @@ def obey(models: Models, command: Command, checkpoint: Models | None, offset: in
         if not key:
             clear(models.bank, 0)
             models.touch(0)
-        doomed = [models.slots.get(key, 0)] if key else models.slots.values()
-        models.remove(np.array([slot for slot in doomed if slot], np.int64))
+            models.remove(np.array([slot for slot in models.slots.values() if slot], np.int64))
+        elif key in models.slots:
+            models.remove(np.array([models.slots[key]]))

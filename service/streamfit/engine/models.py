@@ -69,8 +69,7 @@ class Models:
         return self.keys[slot] or SHARED
 
     def create(self, key: bytes, offset: float) -> int:
-        if not self.free:
-            self.fit_bank(len(self.slots) + 1)
+        self.fit_bank(len(self.slots) + 1)
         slot = self.slots[key] = self.free.pop()
         self.keys[slot], self.bank.head["born"][slot] = key, offset
         self.inherit(key)
@@ -113,12 +112,16 @@ class Models:
         if not ttl:
             return 0, len(clock)
         step, heads = ttl / _SWEEPS_PER_TTL, self.bank.head
+
+        def deadline(times: Floats) -> Floats:
+            return times - times % step - ttl
+
         seen_at = np.where(np.isfinite(heads["born"]), heads["seen_at"], np.inf)[1:]
-        is_overdue = seen_at < clock[0] - clock[0] % step - ttl
+        is_overdue = seen_at < deadline(clock[:1])
         self.remove(np.flatnonzero(is_overdue) + 1)
         oldest = seen_at[~is_overdue].min(initial=clock[0])
-        soon = clock[: np.searchsorted(clock, oldest + ttl + 2 * step) + 1]
-        return int(is_overdue.sum()), int(np.searchsorted(soon - soon % step - ttl, oldest, "right"))
+        soon = clock[: np.searchsorted(clock, oldest + ttl + 2 * step) + 1]  # the next sweep is among these
+        return int(is_overdue.sum()), int(np.searchsorted(deadline(soon), oldest, "right"))
 
     def statistics(self, key: bytes = SHARED) -> Statistics:
         slot = self.slots[key]

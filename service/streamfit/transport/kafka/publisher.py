@@ -68,7 +68,7 @@ class Publisher:
         self.writer.send(place, Texts.of(list(reports)), Texts.of(values))
 
     def withdraw(self, node: Node) -> None:
-        """Delete the reports of keys that have expired or been reset since the last call."""
+        """Delete the reports of keys that have expired or been reset."""
         for partition, task in node.tasks.items():
             dropped, task.models.dropped = task.models.dropped or [], []
             keys = [key for key in dropped if key not in task.models.slots]

@@ -89,8 +89,8 @@ class Shift:
             raise
         for partition in self.partitions:
             node.progress[partition].command = max(node.progress[partition].command, self.service.origin.first_command)
+            node.tasks[partition].models.dropped = []  # so that the publisher hears of keys that go
         self.follower.start({place: positions[place] for place in (self.control, *map(self.state.place, peers))})
-        self.publisher.withdraw(node)  # the first call starts the list
         self.observer.serving(node)
         lanes, skipped = seek(self.service, node)
         self.intake = self.stack.enter_context(contextlib.closing(Intake(self.service, self.member, node, lanes)))
