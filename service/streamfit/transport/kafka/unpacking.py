@@ -31,7 +31,7 @@ _PIECE_BYTES = 4 << 20  # decompress about this much at a time
 
 
 def _up_to_the_limit(stream: IO[bytes] | gzip.GzipFile) -> bytes:
-    whole = io.BytesIO()
+    whole = io.BytesIO()  # in pieces, since one large read would first allocate the whole limit
     while whole.tell() <= BATCH_BYTES and whole.write(stream.read(1 << 16)):
         pass
     return whole.getvalue()
