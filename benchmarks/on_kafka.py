@@ -5,27 +5,45 @@ import functools
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 import orjson
 
-from benchmarks.measuring import RATIO_HEADING, Bench, memory_mb
+from benchmarks.measuring import Bench, memory_mb
 from benchmarks.workloads import Workload
 from tests.support.kafka import Worker, wait_for
 from tests.support.registry import StandIn
 
-SCIKIT = "confluent-kafka + orjson + scikit-learn"
+
+class Peer(NamedTuple):
+    title: str
+    must: float | None
+    share: float = 0.4  # of the topic, that it reads
+    functions: tuple[str, ...] = ("scikit_learn",)  # in peers.py. The best of each turn counts.
+
+
+LOOP = "the scikit-learn loop"
+PLAIN = Workload(2_000_000)
 VARIANTS = {
     "3 features": Workload(2_000_000, features=3),
-    "100 features": Workload(200_000, features=100),
-    "categories (25 levels)": Workload(categories=True),
-    "nested and unused fields": Workload(nested=True),
-    "lz4": Workload(producer={"compression.type": "lz4"}),
-    "zstd": Workload(producer={"compression.type": "zstd"}),
+    "100 features": Workload(300_000, features=100),
+    "categories (25 levels)": Workload(1_200_000, categories=True),
+    "nested and unused fields": Workload(1_200_000, nested=True),
+    "lz4": Workload(compression="lz4"),
+    "zstd": Workload(compression="zstd"),
     "1% bad messages": Workload(bad_share=0.01),
-    "producer batches of 1": Workload(400_000, producer={"batch.num.messages": 1}),
-    "producer batches of 10": Workload(producer={"batch.num.messages": 10}),
+    "producer batches of 1": Workload(800_000, producer_batch=1),
+    "producer batches of 10": Workload(producer_batch=10),
     "64 partitions": Workload(partitions=64),
 }
+
+
+def sized(bench: Bench, workload: Workload) -> Workload:
+    return dataclasses.replace(workload, messages=bench.size(workload.messages))
+
+
+def plain_topic(bench: Bench) -> str:
+    return bench.shared_topic(sized(bench, PLAIN))
 
 
 def drain(bench: Bench, worker: Worker, topics: list[str]) -> tuple[float, float]:
@@ -41,66 +59,109 @@ def drain(bench: Bench, worker: Worker, topics: list[str]) -> tuple[float, float
 
 
 def streamfit(bench: Bench, workload: Workload, topic: str, *more: str) -> float:
-    flags = ["--key", "sensor"] * bool(workload.keys) + list(more)
+    flags = *workload.flags, *more
     with Worker(bench.broker, workload.formula, topic, *flags, name=bench.broker.fresh_name()) as worker:
         rate, _ = drain(bench, worker, [topic])
-        assert worker.metric("streamfit_predictions_total") >= 0.98 * workload.messages
+        assert worker.metric("streamfit_predictions_total") >= workload.predictions
+        assert worker.metric("streamfit_rows_rejected_total") <= (workload.bad_share + 0.005) * workload.messages
+    assert not workload.scores or bench.broker.end_offset(f"{worker.name}.scores") >= 0.95 * workload.messages
     bench.broker.delete(worker.name)
     return rate
 
 
-def peer(bench: Bench, name: str, workload: Workload, topic: str, count: int) -> float:
+def warm_up(bench: Bench) -> None:
+    """So that the broker's JIT falls on no measured run."""
+    workload = sized(bench, Workload(500_000) if bench.only else PLAIN)
+    for _ in range(2 if bench.only else 3):
+        streamfit(bench, workload, bench.shared_topic(workload))
+
+
+def _rehearse(bench: Bench, workload: Workload, *flags: str) -> None:
+    """So that what streamfit compiles only for this work falls on no measured run."""
+    small = dataclasses.replace(workload, messages=min(workload.messages, 25_000), producer_batch=10_000)
+    streamfit(bench, small, topic := small.load(bench.broker), *flags)
+    bench.broker.delete(topic)
+
+
+def _peer(bench: Bench, function: str, workload: Workload, topic: str) -> float:
+    """It reads as many messages as the workload has, though the topic may have more."""
     output = bench.broker.topic(workload.partitions)
-    arguments = [name, bench.broker.address, topic, output, str(count), orjson.dumps(workload).decode()]
+    if workload.scores:
+        bench.broker.topic(workload.partitions, f"{output}.scores")
+    arguments = [function, bench.broker.address, topic, output, str(workload.messages), orjson.dumps(workload).decode()]
     done = subprocess.run([sys.executable, "-m", "benchmarks.peers", *arguments], stdout=subprocess.PIPE, check=True)
-    assert bench.broker.end_offset(output) >= count
+    assert bench.broker.end_offset(output) >= workload.predictions
     bench.broker.delete(output)
     return float(done.stdout.split()[-1])
 
 
-def race(
-    bench: Bench, work: str, workload: Workload, peers: list[tuple[str, str, float, float | None]], *flags: str
-) -> None:
-    """Each peer is (its function, its title, the share of the topic that it reads, the ratio that must hold)."""
-    workload = dataclasses.replace(workload, messages=bench.size(workload.messages))
-    topic = workload.load(bench.broker)
-    contenders = [
-        functools.partial(peer, bench, name, workload, topic, int(share * workload.messages))
-        for name, _, share, _ in peers
-    ]
-    ours, *theirs = bench.in_turns(functools.partial(streamfit, bench, workload, topic, *flags), *contenders)
-    for (_, title, _, must), rates in zip(peers, theirs, strict=True):
-        bench.ratio(work, title, ours, rates, must)
-    bench.broker.delete(topic)
+def _best(bench: Bench, peer: Peer, workload: Workload, topic: str) -> float:
+    part = dataclasses.replace(workload, messages=int(peer.share * workload.messages))
+    return max(_peer(bench, function, part, topic) for function in peer.functions)
+
+
+def race(bench: Bench, works: dict[str, list[str]] | str, workload: Workload, *peers: Peer) -> None:
+    """`works` is a title, or several with the flags of each. With `--only`, just the first two peers take part."""
+    works = {works: []} if isinstance(works, str) else works
+    if not (works := {work: flags for work, flags in works.items() if bench.wants(work)}):
+        return
+    is_plain, peers = dataclasses.replace(workload, scores=False) == PLAIN, peers[: 2 if bench.only else None]
+    workload = sized(bench, workload)
+    topic = plain_topic(bench) if is_plain else workload.load(bench.broker)
+    for flags in works.values():
+        _rehearse(bench, workload, *flags)
+    results = bench.in_turns(
+        *(functools.partial(streamfit, bench, workload, topic, *flags) for flags in works.values()),
+        *(functools.partial(_best, bench, peer, workload, topic) for peer in peers),
+    )
+    for work, ours in zip(works, results, strict=False):
+        for peer, theirs in zip(peers, results[len(works) :], strict=True):
+            bench.ratio(work, peer.title, ours, theirs, peer.must)
+    if not is_plain:
+        bench.broker.delete(topic)
 
 
 def kafka(bench: Bench) -> None:
-    print(RATIO_HEADING)
-    peers = [
-        ("scikit_learn", SCIKIT, 1, 2),
-        ("river_confluent", "River on confluent-kafka", 0.2, 8),
-        ("river_quix", "River on Quix Streams", 0.1, 8),
-        ("river_kafka_python", "River on kafka-python", 0.05, 15),
-        ("copy", "confluent-kafka, only copying", 1, None),
-    ]
-    race(bench, "Kafka, JSON, 10 features", Workload(2_000_000), peers)
-    bent = Workload(2_000_000, bent=True)
-    race(bench, "Kafka, 10 features, the nonlinear part at work", bent, [("scikit_learn", SCIKIT, 1, 1.5)])
-    keyed = [("river_confluent", "a dict of River models on confluent-kafka", 0.2, 5)]
-    race(bench, "Kafka, 10,000 keys", Workload(2_000_000, keys=10_000), keyed)
+    race(
+        bench,
+        "Kafka, JSON, 10 features",
+        PLAIN,
+        Peer("confluent-kafka, orjson and scikit-learn", 3, 0.5),
+        Peer("confluent-kafka, only copying", None, 1, ("copy",)),
+        Peer("River on confluent-kafka", None, 0.08, ("river_confluent",)),
+        Peer("River on Quix Streams", None, 0.025, ("river_quix",)),
+        Peer("River on kafka-python", None, 0.02, ("river_kafka_python",)),
+    )
+    trees = Peer("LightGBM's `predict` on 100 trees, no training", 3, 0.2, ("lightgbm", "lightgbm_on_one_thread"))
+    race(bench, "Kafka, the nonlinear part at work", Workload(bent=True), Peer(LOOP, 1.5), trees)
+    river = Peer("a dict of River models on confluent-kafka", 8, 0.2, ("river_confluent",))
+    race(bench, "Kafka, 10,000 keys", Workload(2_000_000, keys=10_000), river)
 
 
-def avro(bench: Bench) -> None:
+def formats(bench: Bench) -> None:
     """The peer always answers in JSON, which is quicker for it than Avro."""
-    print(RATIO_HEADING)
-    workload, peers = Workload(2_000_000, avro=True), [("scikit_learn", SCIKIT.replace("orjson", "fastavro"), 0.5, 3)]
-    with StandIn({"/schemas/ids/1": {"schema": orjson.dumps(workload.avro_schema).decode()}}) as registry:
-        for output in ("json", "avro"):
-            flags = "--schema-registry", registry.url, "--output-format", output
-            race(bench, f"Kafka, Avro, 10 features, --output-format {output}", workload, peers, *flags)
+    for name, library, outputs in (
+        ("Avro", "fastavro", {"": [], ", answered in Avro": ["--output-format", "avro"]}),
+        ("Protobuf", "protobuf's own classes", {"": []}),
+    ):
+        workload = Workload(format=name.lower())
+        with StandIn({"/schemas/ids/1": workload.registered_schema}) as registry:
+            works = {f"Kafka, {name}{how}": ["--schema-registry", registry.url, *more] for how, more in outputs.items()}
+            race(bench, works, workload, Peer(f"the loop with {library}", 3))
 
 
 def variants(bench: Bench) -> None:
-    print(RATIO_HEADING)
     for title, workload in VARIANTS.items():
-        race(bench, f"Kafka, {title}", workload, [("scikit_learn", "the scikit-learn loop", 1, 1)])
+        race(bench, f"Kafka, {title}", workload, Peer(LOOP, 3 if workload.features == 100 else 2))
+
+
+def features(bench: Bench) -> None:
+    same = Peer("the loop doing the same", 2)
+    race(
+        bench,
+        "Kafka, change events",
+        Workload(1_000_000, changes=True),
+        same._replace(functions=("scikit_learn_on_changes",)),
+    )
+    race(bench, "Kafka, lags, one partition", Workload(lags=True, partitions=1), same)
+    race(bench, "Kafka, `--publish-scores all`", dataclasses.replace(PLAIN, scores=True), same._replace(share=0.25))

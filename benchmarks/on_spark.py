@@ -7,7 +7,7 @@ import pyarrow as pa
 import streamfit
 from pyarrow import parquet
 
-from benchmarks.measuring import RATIO_HEADING, Bench
+from benchmarks.measuring import Bench
 from benchmarks.workloads import CITIES, blocks, names
 from tests.support.spark import spark_cluster
 
@@ -32,7 +32,6 @@ def spark(bench: Bench) -> None:
     from pyspark.ml.feature import RFormula
     from pyspark.ml.regression import LinearRegression
 
-    print(RATIO_HEADING)
     rows, folder, terms, slopes = bench.size(10_000_000), bench.folder / "history", " + ".join(names(10)), {}
     _write(folder, rows)
     with spark_cluster(bench.folder, 2048) as session:

@@ -1,5 +1,6 @@
 """What an operator feels: latency, start-up, idling, and large state."""
 
+import functools
 import http.client
 import os
 import statistics
@@ -10,11 +11,11 @@ import numpy as np
 import orjson
 from confluent_kafka import Producer
 
-from benchmarks.measuring import FIGURE_HEADING, RATIO_HEADING, Bench, memory_mb
-from benchmarks.offline import STREAMFIT, seconds
-from benchmarks.on_kafka import drain
-from benchmarks.workloads import Workload, load_late_labels, write_files
-from tests.support.kafka import Worker, wait_for
+from benchmarks.files import write_file
+from benchmarks.measuring import Bench, memory_mb, seconds
+from benchmarks.on_kafka import PLAIN, drain, plain_topic
+from benchmarks.workloads import Workload, load_late_labels
+from tests.support.kafka import STREAMFIT, Worker, wait_for
 
 FORMULA = Workload().formula
 
@@ -53,8 +54,7 @@ def _cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def latency(bench: Bench) -> None:
-    print(FIGURE_HEADING)
+def _at_leisure(bench: Bench) -> None:
     topic, values = bench.broker.topic(4), [value for _, value in Workload(bench.size(220_000)).records()]
     with Worker(bench.broker, FORMULA, topic) as worker:
         worker.wait_ready()
@@ -70,7 +70,9 @@ def latency(bench: Bench) -> None:
         bench.figure("Idle worker, over 30 s", (_cpu_seconds(pid) - cpu) / 0.3, "% of a core", 2)
         bench.figure("Memory gained in those 30 s", memory_mb(pid, "VmRSS") - memory, "MB")
 
-    count = bench.size(10_000_000)
+
+def _under_load(bench: Bench) -> None:
+    count, (_, question) = bench.size(6_000_000), next(Workload(1).records())
     with Worker(bench.broker, FORMULA, topic := Workload(count).load(bench.broker)) as worker:
         worker.wait_ready()
         for share in (0.1, 1):
@@ -85,10 +87,17 @@ def latency(bench: Bench) -> None:
     with Worker(bench.broker, FORMULA, topic, name=bench.broker.fresh_name()) as worker:
         worker.wait_ready()
         busy = _predict_p99(
-            worker, values[0], lambda done: done % 20 or bench.broker.committed(worker.name) < 0.8 * count
+            worker, question, lambda done: done % 20 or bench.broker.committed(worker.name) < 0.8 * count
         )
         bench.figure("`POST /predict`, under full load, p99", busy, "ms")
     bench.broker.delete(topic, worker.name)
+
+
+def latency(bench: Bench) -> None:
+    if bench.wants("Produce to committed reader", "`POST /predict`, idle worker", "Idle worker"):
+        _at_leisure(bench)
+    if bench.wants("Peak memory of a plain worker", "`POST /predict`, under full load"):
+        _under_load(bench)
 
 
 def _first_prediction(bench: Bench, topic: str, **environment: str) -> float:
@@ -111,29 +120,23 @@ def _resumed_after_a_kill(bench: Bench, topic: str) -> float:
 
 
 def start_up(bench: Bench) -> None:
-    print(FIGURE_HEADING)
-    topic, replay = (
-        Workload(1000).load(bench.broker),
-        [*STREAMFIT, "replay", write_files(bench.folder, 1000)["csv"], FORMULA],
-    )
-    backlog = Workload(bench.size(2_000_000)).load(bench.broker)
+    replay = *STREAMFIT, "replay", write_file(bench.folder / "small.csv", 1000), FORMULA
+
+    def run(**environment: str) -> float:
+        return _first_prediction(bench, bench.shared_topic(Workload(1000)), **environment)
+
     for what, measure, most in (
-        ("`run` after `kill -9`, launch to next commit", lambda: _resumed_after_a_kill(bench, backlog), 15),
+        ("`run` after `kill -9`, launch to next commit", lambda: _resumed_after_a_kill(bench, plain_topic(bench)), 15),
         ("`--help`", lambda: seconds(*STREAMFIT, "--help"), 0.3),
-        ("`run`, launch to first committed prediction", lambda: _first_prediction(bench, topic), 2),
+        ("`run`, launch to first committed prediction", run, 2),
         ("`replay` of 1,000 rows, whole command", lambda: seconds(*replay), 2),
     ):
-        measure()
-        bench.figure(what, statistics.median(bench.in_turns(measure)[0]), "s", most)
-    bench.figure(
-        "`run`, the first time (compiling)",
-        _first_prediction(bench, topic, XDG_CACHE_HOME=str(bench.folder / "a")),
-        "s",
-        20,
-    )
-    bench.figure(
-        "`replay`, the first time (compiling)", seconds(*replay, XDG_CACHE_HOME=str(bench.folder / "b")), "s", 20
-    )
+        if bench.wants(what):
+            measure()
+            bench.figure(what, statistics.median(bench.in_turns(measure)[0]), "s", most)
+    for command, measure in ("run", run), ("replay", functools.partial(seconds, *replay)):
+        if bench.wants(what := f"`{command}`, the first time (compiling)"):
+            bench.figure(what, measure(NUMBA_CACHE_DIR=str(bench.folder / f"kernels-{command}")), "s", 20)
 
 
 def _large(bench: Bench, topics: list[str], *flags: str) -> tuple[float, float, float]:
@@ -153,29 +156,29 @@ def _large(bench: Bench, topics: list[str], *flags: str) -> tuple[float, float, 
 
 
 def large_state(bench: Bench) -> None:
-    print(RATIO_HEADING)
-    count, broker, figures = bench.size(2_000_000), bench.broker, []
-    plain = Workload(count).load(broker)
-    for title, load, keyed, must in (
-        ("1,000 keys", lambda: [Workload(count, keys=1000).load(broker)], True, None),
-        ("10,000 keys", lambda: [Workload(count, keys=10_000).load(broker)], True, 0.5),
-        ("100,000 keys", lambda: [Workload(count, keys=100_000).load(broker)], True, None),
-        ("late labels, 360,000 waiting", lambda: load_late_labels(broker, bench.size(360_000), count), False, None),
-        (
-            "late labels, 3.6 million waiting",
-            lambda: load_late_labels(broker, bench.size(3_600_000), count),
-            False,
-            0.5,
-        ),
-    ):
-        topics = list(load())
-        flags = ["--key", "sensor"] if keyed else ["--labels", topics[1]]
-        results, usual = bench.in_turns(lambda t=topics, f=flags: _large(bench, t, *f), lambda: _large(bench, [plain]))
-        bench.ratio(f"Kafka, {title}", "streamfit, plain", [r[0] for r in results], [r[0] for r in usual], must)
-        figures.append((f"Peak memory, {title}", max(r[1] for r in results), "MB", must and 1500))
-        figures.append((f"Launch to restored, {title}", max(r[2] for r in results), "s", must and 30))
-        broker.delete(*topics)
-    broker.delete(plain)
-    print(FIGURE_HEADING)
-    for figure in figures:
-        bench.figure(*figure)
+    count = bench.size(PLAIN.messages)
+
+    def keyed(keys: int) -> tuple:
+        return [Workload(count, keys=keys).load(bench.broker)], "--key", "sensor"
+
+    def late(waiting: int) -> tuple:
+        topics = load_late_labels(bench.broker, bench.size(waiting), count)
+        return topics, "--labels", topics[1]
+
+    # The share of the plain rate that must hold, and whether memory and the time to restore have targets.
+    states = {
+        "10,000 keys": (lambda: keyed(10_000), 0.5, True),
+        "100,000 keys": (lambda: keyed(100_000), 0.4, False),
+        "late labels, 3.6 million waiting": (lambda: late(3_600_000), 0.5, True),
+    }
+    if not (loaded := {title: load() for title, (load, *_) in states.items() if bench.wants(f"State of {title}")}):
+        return
+    contenders = (functools.partial(_large, bench, *each) for each in ([[plain_topic(bench)]], *loaded.values()))
+    usual, *measured = (list(zip(*turns, strict=True)) for turns in bench.in_turns(*contenders))
+    for title, (rates, _, _) in zip(loaded, measured, strict=True):
+        bench.ratio(f"State of {title}", "streamfit, plain", rates, usual[0], states[title][1])
+        bench.broker.delete(*loaded[title][0])
+    for title, (_, memory, restore) in zip(loaded, measured, strict=True):
+        has_targets = states[title][2]
+        bench.figure(f"Peak memory, {title}", max(memory), "MB", 1500 if has_targets else None)
+        bench.figure(f"Launch to restored, {title}", max(restore), "s", 30 if has_targets else None)

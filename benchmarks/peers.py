@@ -13,14 +13,16 @@ import tempfile
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import fastavro
 import numpy as np
 import orjson
 from confluent_kafka import Consumer, Producer
 
-from benchmarks.workloads import CITIES, KINDS, Workload, names
+from benchmarks.workloads import CITIES, KINDS, LAG, Workload, blocks, names
+from tests.support.binary_oracles import proto
 
 # By default librdkafka sleeps for a second whenever its queue is full.
 _CONSUMER = {"fetch.queue.backoff.ms": 5, "max.partition.fetch.bytes": 4 << 20}
@@ -31,6 +33,7 @@ class Job:
     def __init__(self, broker: str, topic: str, output: str, count: str, workload: str) -> None:
         self.broker, self.topic, self.output, self.count = broker, topic, output, int(count)
         self.workload, self.group = Workload(**orjson.loads(workload)), str(uuid.uuid4())
+        self.scores = f"{output}.scores"
         self.started = self.ended = 0.0
         self.done = 0
 
@@ -58,27 +61,50 @@ def copy(job: Job) -> None:
             produce(output, message.value())
 
 
-def avro_reader(workload: Workload):
-    """fastavro with the schema at hand, which is faster than confluent-kafka's deserializer."""
-    schema, read = fastavro.parse_schema(workload.avro_schema), fastavro.schemaless_reader
-    return lambda value: read(io.BytesIO(value[5:]), schema)
+def _deserializer(workload: Workload) -> Callable[[bytes], Any]:
+    """With the schema at hand, which is faster than confluent-kafka's deserializers."""
+    if workload.format == "avro":
+        schema, read = fastavro.parse_schema(workload.avro_schema), fastavro.schemaless_reader
+        return lambda value: read(io.BytesIO(value[5:]), schema)
+    if workload.format == "protobuf":
+        parse = proto(workload.proto_schema)[1].FromString
+        return lambda value: parse(value[6:])
+    return orjson.loads
+
+
+class _Learner:
+    """scikit-learn's SGD. The running moments are by hand, since StandardScaler's checks cost more than its sums."""
+
+    def __init__(self) -> None:
+        import sklearn
+        from sklearn.linear_model import SGDRegressor
+
+        sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
+        self.model, self.seen, self.mean, self.square = SGDRegressor(shuffle=False), 0, 0.0, 0.0
+
+    def scaled(self, x: np.ndarray) -> np.ndarray:
+        self.seen += len(x)
+        self.mean += (x.mean(0) - self.mean) * len(x) / self.seen
+        self.square += ((x * x).mean(0) - self.square) * len(x) / self.seen
+        return (x - self.mean) / np.sqrt(self.square - self.mean * self.mean + 1e-12)
+
+    def predict(self, z: np.ndarray) -> np.ndarray:
+        return self.model.predict(z) if hasattr(self.model, "coef_") else np.zeros(len(z))
+
+
+def _lags(earlier: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The three lagged columns for a batch, and the targets to keep for the next."""
+    series = np.concatenate([earlier, y])
+    sums = np.concatenate([[0], np.cumsum(series[:-1])])
+    return np.column_stack([series[LAG - 1 : -1], series[:-LAG], (sums[LAG:] - sums[:-LAG]) / LAG]), series[-LAG:]
 
 
 def scikit_learn(job: Job) -> None:
-    import sklearn
-    from sklearn.linear_model import SGDRegressor
-
-    sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
-    workload, model, output = job.workload, SGDRegressor(shuffle=False), job.output
-    pick = operator.itemgetter(*names(workload.features))
+    workload, learner, output = job.workload, _Learner(), job.output
+    getter = operator.attrgetter if workload.format == "protobuf" else operator.itemgetter
+    pick, id_of, target_of = getter(*names(workload.features)), getter("id"), getter("y")
     codes = {level: i for i, level in enumerate(CITIES + KINDS)}
-    seen, mean, square, loads, dumps = (
-        0,
-        0.0,
-        0.0,
-        (avro_reader(workload) if workload.avro else orjson.loads),
-        orjson.dumps,
-    )
+    loads, dumps, earlier, scores, variance = _deserializer(workload), orjson.dumps, np.zeros(LAG), job.scores, 0.0
     for batch, producer in job.confluent():
         produce, rows = producer.produce, []
         for message in batch:
@@ -87,21 +113,70 @@ def scikit_learn(job: Job) -> None:
             except orjson.JSONDecodeError:
                 produce(output, message.value())
         x = np.array([pick(row["features"]) for row in rows] if workload.nested else list(map(pick, rows)))
-        # Running moments by hand, since StandardScaler's checks cost more than its sums.
-        seen += len(x)
-        mean, square = (
-            old + (new - old) * len(x) / seen for old, new in ((mean, x.mean(0)), (square, (x * x).mean(0)))
-        )
-        x = (x - mean) / np.sqrt(square - mean * mean)
+        ids, y = list(map(id_of, rows)), np.array(list(map(target_of, rows)))
+        if workload.lags:
+            lagged, earlier = _lags(earlier, y)
+            x = np.hstack([x, lagged])
+        x = learner.scaled(x)
         if workload.categories:
             dummies = np.zeros((len(x), len(codes)))
             for field in ("city", "kind"):
                 dummies[np.arange(len(x)), [codes[row[field]] for row in rows]] = 1
             x = np.hstack([x, dummies])
-        predictions = model.predict(x) if seen > len(x) else np.zeros(len(x))
+        predictions = learner.predict(x)
+        for identity, prediction in zip(ids, predictions.tolist(), strict=True):
+            produce(output, dumps({"id": identity, "prediction": prediction}))
+        if workload.scores:
+            residuals = y - predictions
+            columns = predictions, y, residuals, residuals**2 > 1.96**2 * variance
+            for i, p, actual, r, anomaly in zip(ids, *(column.tolist() for column in columns), strict=True):
+                produce(scores, dumps({"id": i, "prediction": p, "actual": actual, "residual": r, "anomaly": anomaly}))
+            variance += 0.5 * (np.mean(residuals**2) - variance)
+        learner.model.partial_fit(x, y)
+
+
+def scikit_learn_on_changes(job: Job) -> None:
+    """It keeps each id's latest row, to tell a label or a correction from a repeat. SGD cannot unlearn the old one."""
+    learner, output, loads, dumps, table = _Learner(), job.output, orjson.loads, orjson.dumps, {}
+    pick = operator.itemgetter(*names(job.workload.features), "y")
+    for batch, producer in job.confluent():
+        produce, asked, unlabelled, labelled = producer.produce, [], [], []
+        for message in batch:
+            event = loads(message.value())
+            if event["op"] == "d":
+                table.pop(event["before"]["id"], None)
+            elif table.get(identity := event["after"]["id"]) != (row := pick(event["after"])):
+                table[identity] = row
+                if row[-1] is None:
+                    asked.append((identity, message.key()))
+                    unlabelled.append(row[:-1])
+                else:
+                    labelled.append(row)
+        if asked:
+            predictions = learner.predict(learner.scaled(np.array(unlabelled)))
+            for (identity, key), prediction in zip(asked, predictions.tolist(), strict=True):
+                produce(output, dumps({"id": identity, "prediction": prediction}), key)
+        if labelled:
+            rows = np.array(labelled)
+            learner.model.partial_fit(learner.scaled(rows[:, :-1]), rows[:, -1])
+
+
+def lightgbm(job: Job, threads: int = 0) -> None:
+    """100 trees of 31 leaves, fitted before the clock starts and never again."""
+    import lightgbm
+
+    _, x, y = next(blocks(20_000, job.workload.features, job.workload.bent))
+    trees = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, y), 100)
+    pick, output, loads, dumps = operator.itemgetter(*names(x.shape[1])), job.output, orjson.loads, orjson.dumps
+    for batch, producer in job.confluent():
+        produce, rows = producer.produce, [loads(message.value()) for message in batch]
+        predictions = trees.predict(np.array(list(map(pick, rows))), num_threads=threads)
         for row, prediction in zip(rows, predictions.tolist(), strict=True):
             produce(output, dumps({"id": row["id"], "prediction": prediction}))
-        model.partial_fit(x, np.array([row["y"] for row in rows]))
+
+
+def lightgbm_on_one_thread(job: Job) -> None:
+    lightgbm(job, threads=1)
 
 
 def river_step():

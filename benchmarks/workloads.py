@@ -1,25 +1,24 @@
-"""Seeded inputs: topics of JSON or Avro messages, and files."""
+"""Seeded inputs: rows, and topics of JSON, Avro or Protobuf messages."""
 
+import itertools
 import random
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import fastavro
 import numpy as np
 import orjson
-import pyarrow as pa
-import pyarrow.compute as pc
 from confluent_kafka import Producer
-from pyarrow import csv, parquet
 from streamfit.formats.registry.decoder import frame_of
 
-from tests.support.binary_oracles import avro_bytes, record
+from tests.support.binary_oracles import avro_bytes, proto, record
 from tests.support.kafka import Broker
 
 CITIES = [f"city {i}" for i in range(20)]
 KINDS = ["flat", "house", "loft", "cabin", "barn"]
+LAG = 24
 _BLOCK = 100_000
 
 
@@ -39,7 +38,7 @@ def blocks(rows: int, features: int, bent: bool = False) -> Iterator[tuple[int, 
 
 @dataclass(frozen=True)
 class Workload:
-    messages: int = 1_000_000
+    messages: int = 1_500_000
     features: int = 10
     partitions: int = 4
     bent: bool = False
@@ -47,43 +46,109 @@ class Workload:
     nested: bool = False
     bad_share: float = 0
     keys: int = 0
-    avro: bool = False  # in Confluent's framing, under the id 1
-    producer: dict = field(default_factory=dict)
+    changes: bool = False  # Debezium's events
+    lags: bool = False
+    scores: bool = False
+    format: str = "json"  # or avro or protobuf, in Confluent's framing under the id 1
+    compression: str = "none"
+    producer_batch: int = 10_000
 
     @property
     def formula(self) -> str:
         terms = [f"features.{name}" if self.nested else name for name in names(self.features)]
-        return "y ~ " + " + ".join(terms + ["C(city)", "C(kind)"] * self.categories)
+        terms += ["C(city)", "C(kind)"] * self.categories
+        terms += ["lag(y, 1)", f"lag(y, {LAG})", f"rolling_mean(y, {LAG})"] * self.lags
+        return "y ~ " + " + ".join(terms)
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--key", "sensor"] * bool(self.keys) + ["--publish-scores", "all"] * self.scores
+
+    @property
+    def predictions(self) -> float:
+        """At least how many there are to publish."""
+        return self.messages * (0.45 if self.changes else 0.98)
 
     @property
     def avro_schema(self) -> dict:
         types = {"id": "long", **dict.fromkeys(names(self.features), "double"), "y": ["null", "double"]}
         return record("Row", **types)
 
-    def records(self) -> Iterator[tuple[bytes | None, bytes]]:
-        rng, fields, schema = random.Random(1), names(self.features), fastavro.parse_schema(self.avro_schema)
+    @property
+    def proto_schema(self) -> str:
+        fields = ["int64 id", "optional double y", *(f"double {name}" for name in names(self.features))]
+        return 'syntax = "proto3"; message Row {' + "".join(f"{f} = {i};" for i, f in enumerate(fields, 1)) + "}"
+
+    @property
+    def registered_schema(self) -> dict:
+        if self.format == "protobuf":
+            return {"schema": self.proto_schema, "schemaType": "PROTOBUF"}
+        return {"schema": orjson.dumps(self.avro_schema).decode()}
+
+    def _serializer(self) -> Callable[[dict], bytes]:
+        frame = frame_of(1)
+        if self.format == "avro":
+            schema = fastavro.parse_schema(self.avro_schema)
+            return lambda row: frame + avro_bytes(schema, row)
+        if self.format == "protobuf":
+            message = proto(self.proto_schema)[1]
+            return lambda row: frame + b"\0" + message(**row).SerializeToString()  # 0 picks the schema's first message
+        return orjson.dumps
+
+    def _rows(self) -> Iterator[dict]:
+        rng, fields = random.Random(1), ["id", *names(self.features), "y"]
         for start, x, y in blocks(self.messages, self.features, self.bent):
-            for i, (row, target) in enumerate(zip(x.tolist(), y.tolist(), strict=True), start):
-                message, key = dict(zip(fields, row, strict=True)), None
+            for values in zip(range(start, start + len(y)), *x.T.tolist(), y.tolist(), strict=True):
+                row = dict(zip(fields, values))  # noqa: B905  # the check would cost a fifth of loading
                 if self.nested:
-                    source = {"host": f"edge-{i % 7}", "tags": ["eu", "retail"], "note": "née Müller"}
-                    message = {"source": source, "features": message, "trace": f"{rng.getrandbits(128):032x}"}
+                    source = {"host": f"edge-{values[0] % 7}", "tags": ["eu", "retail"], "note": "née Müller"}
+                    trace = f"{rng.getrandbits(128):032x}"
+                    row = {"id": row.pop("id"), "y": row.pop("y"), "source": source, "features": row, "trace": trace}
                 if self.categories:
-                    message |= {"city": rng.choice(CITIES), "kind": rng.choice(KINDS)}
+                    row |= {"city": rng.choice(CITIES), "kind": rng.choice(KINDS)}
                 if self.keys:
-                    message["sensor"] = f"sensor-{rng.randrange(self.keys)}"
-                    key = message["sensor"].encode()
-                message = {"id": i, **message, "y": target}
-                value = frame_of(1) + avro_bytes(schema, message) if self.avro else orjson.dumps(message)
-                yield key, value[: len(value) // 2] if rng.random() < self.bad_share else value
+                    row["sensor"] = f"sensor-{rng.randrange(self.keys)}"
+                yield row
+
+    def records(self) -> Iterator[tuple[bytes | None, bytes]]:
+        rng, serialize = random.Random(2), self._serializer()
+        if self.changes:
+            for event in itertools.islice(_change_events(self._rows()), self.messages):
+                yield b'{"id":%d}' % event["after"]["id"], serialize(event)
+            return
+        for row in self._rows():
+            key, value = row["sensor"].encode() if self.keys else None, serialize(row)
+            yield key, value[: len(value) // 2] if rng.random() < self.bad_share else value
 
     def load(self, broker: Broker) -> str:
-        topic = broker.topic(self.partitions)
-        producer = _producer(broker, self.producer)
+        topic, settings = broker.topic(self.partitions), {"compression.type": self.compression}
+        if self.producer_batch < 100:  # idempotence would allow only five of these small requests in flight
+            settings |= {"batch.num.messages": self.producer_batch, "enable.idempotence": False}
+        producer = _producer(broker, settings)
         for i, (key, value) in enumerate(self.records()):
-            _produce(producer, topic, value, key, partition=-1 if key else i % self.partitions)
+            _produce(producer, topic, value, key, -1 if key else i % self.partitions)
         producer.flush()
         return topic
+
+
+def _change_events(rows: Iterator[dict]) -> Iterator[dict]:
+    """Each row is inserted without its target, and gets it 10,000 inserts later. One in twenty is then corrected."""
+    source = {"version": "3.7.1.Final", "connector": "postgresql", "name": "shop", "db": "shop", "table": "orders"}
+    unlabelled, labelled = deque(), deque()
+
+    def event(op: str, row: dict) -> dict:
+        return {"before": None, "after": row, "source": source, "op": op, "ts_ms": 1_710_522_300_000 + row["id"]}
+
+    for row in rows:
+        yield event("c", row | {"y": None})
+        unlabelled.append(row)
+        if len(unlabelled) > 10_000:
+            yield event("u", due := unlabelled.popleft())
+            if due["id"] % 20 == 0:
+                labelled.append(due)
+        if len(labelled) > 500:
+            wrong = labelled.popleft()
+            yield event("u", wrong | {"y": wrong["y"] + 0.25})
 
 
 def _producer(broker: Broker, settings: dict) -> Producer:
@@ -112,24 +177,3 @@ def load_late_labels(broker: Broker, waiting: int, labelled: int) -> tuple[str, 
                 _produce(producer, labels, label, order, partition=i % 4, timestamp=began + (i + waiting) // 2)
     producer.flush()
     return orders, labels
-
-
-def write_files(folder: Path, rows: int, features: int = 10) -> dict[str, Path]:
-    """The same rows, to four decimals, as CSV, Parquet and Vowpal Wabbit's text."""
-    paths = {kind: folder / f"rows-{rows}-{features}.{kind}" for kind in ("csv", "parquet", "vw")}
-    schema = pa.schema([(name, pa.float64()) for name in [*names(features), "y"]])
-    bare = csv.WriteOptions(include_header=False, quoting_style="none")
-    with (
-        csv.CSVWriter(paths["csv"], schema) as as_csv,
-        parquet.ParquetWriter(paths["parquet"], schema) as as_parquet,
-        csv.CSVWriter(paths["vw"], pa.schema([("line", pa.string())]), write_options=bare) as as_vw,
-    ):
-        for _, x, y in blocks(rows, features):
-            table = pa.table([*x.round(4).T.copy(), y.round(4)], schema=schema)
-            as_csv.write(table)
-            as_parquet.write(table)
-            pieces = [table["y"].cast(pa.string()), " |"]
-            for i, column in enumerate(table.columns[:-1]):  # numbered features spare it the hashing
-                pieces += [f" {i}:", column.cast(pa.string())]
-            as_vw.write(pa.table({"line": pc.binary_join_element_wise(*pieces, "")}))
-    return paths

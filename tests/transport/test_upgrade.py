@@ -1,31 +1,26 @@
 """A rolling upgrade from the first release, which is taken from this repository's history."""
 
-import io
 import subprocess
-import tarfile
 import time
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.kafka import ROOT, wait_for
+from tests.support.kafka import wait_for
+from tests.support.release import RELEASE, unpack_release
 from tests.support.trickle import Trickle
 
 pytestmark = pytest.mark.long
-RELEASE = "b07efd0"
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory, needs):
     """The environment in which a worker runs that release."""
     needs("git")
-    archive = subprocess.run(["git", "archive", RELEASE, "service"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    try:
+        return unpack_release(tmp_path_factory.mktemp("released"))
+    except subprocess.CalledProcessError:
         pytest.skip(f"NOT TESTED: needs the commit {RELEASE} in this clone")
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder)
-    return {"PYTHONPATH": str(folder / "service")}
 
 
 def share_the_partitions(*workers):
