@@ -3,6 +3,7 @@
 MESSAGE_BYTES = 8 << 20
 BATCH_BYTES = 128 << 20  # of a compressed Kafka batch, unpacked
 KAFKA_KEY_BYTES = 16 << 10
+INPUT_TOPICS = 50
 NESTING = 64
 TEXT_BYTES = 1024  # of an id, a key or a level
 COLUMNS = 1000

@@ -23,15 +23,15 @@ def test_every_option_with_one_value_refuses_a_second(name):
 
 
 def test_the_same_value_may_be_repeated_and_a_flag_still_beats_the_environment(monkeypatch):
-    monkeypatch.setenv("STREAMFIT_INPUT", "c")
+    monkeypatch.setenv("STREAMFIT_LABELS", "c")
     monkeypatch.setenv("STREAMFIT_NAME", "d e")
-    values = group.commands["run"].make_context("run", ["y ~ x", "--input", "a", "--input", "a"]).params
-    assert (values["input"], values["name"]) == ("a", "d e")
+    values = group.commands["run"].make_context("run", ["y ~ x", "--labels", "a", "--labels", "a"]).params
+    assert (values["labels"], values["name"]) == ("a", "d e")
 
 
 def test_the_message_names_both_values(cli, tmp_path):
-    said = cli("run", "y ~ x", "--input", "a", "--input", "b", status=2)
-    assert "--input takes one value, but is given both 'a' and 'b'." in said
+    said = cli("run", "y ~ x", "--labels", "a", "--labels", "b", status=2)
+    assert "--labels takes one value, but is given both 'a' and 'b'." in said
     twice = "--client", "client.id=a", "--client", "client_id=b"
     assert "client_id is given twice" in cli("inspect", "--name", "a", *twice, status=2)
     (tmp_path / "twice.toml").write_text('half-life = "1h"\nhalf_life = "2h"\n')

@@ -20,7 +20,7 @@ from streamfit.transport.kafka.worker.service import Service
 from tests.support.engine import Run, assert_exact
 from tests.support.simulation import Client, Entry, Immediate, Transaction, World
 
-FIXTURES, TOPICS = Path(__file__).parents[1] / "fixtures", Topics(input="in")
+FIXTURES, TOPICS = Path(__file__).parents[1] / "fixtures", Topics(input=("in",))
 RELEASED = [1]
 FORMULA = "y ~ x + C(shop)"
 SETTINGS = ModelSettings(FORMULA, key="k", optimizer="minibatch", label_memory="1GB")

@@ -47,6 +47,7 @@ class World:
         self.members, self.generation, self.writers = [], 0, {}
         self.meddle = lambda client: None  # called at every request, to let something go wrong
         self.missing, self.incarnations, self.groups = set(), Counter(), set()
+        self.fewer_partitions = {}  # of the topics that have not got them all
         self.quota = float("inf")  # bytes written a second
 
     def delete(self, topic):
@@ -98,7 +99,8 @@ class Client:
         self.world.meddle(self)
 
     def partitions(self, topic):
-        return 1 if topic.endswith((".control", ".models")) else self.world.partitions
+        count = self.world.fewer_partitions.get(topic, self.world.partitions)
+        return 1 if topic.endswith((".control", ".models")) else count
 
     def topics(self, names):
         self.request()
@@ -124,7 +126,9 @@ class Client:
         return Reader(self)
 
     def member(self, group, topics):
-        return Member(self)
+        member = Member(self)
+        member.first_topic = topics[0]
+        return member
 
     def writer(self, transactional_ids):
         """As in Kafka, taking an id and fencing its last holder are one step. The writer's own id comes last."""
@@ -176,7 +180,8 @@ class Member(Reader):
             world.members.append(self)
             world.rebalance()
         self.generation = world.generation
-        return Membership(list(range(world.members.index(self), world.partitions, len(world.members))), self.generation)
+        count = self.client.partitions(self.first_topic)
+        return Membership(list(range(world.members.index(self), count, len(world.members))), self.generation)
 
     def keep_alive(self):
         pass

@@ -88,7 +88,7 @@ def test_the_verdict_is_said_in_words_and_too_few_rows_are_refused(services, ins
     [("log(y) ~ x", True, "predicts log(y)"), ("y ~ x", False, "no input is shared")],
 )
 def test_services_that_do_different_jobs_are_not_compared(broker, services, inspect, formula, has_same_input, cause):
-    other = Topics(broker.fresh_name(), services.old if has_same_input else broker.topic())
+    other = Topics(broker.fresh_name(), (services.old if has_same_input else broker.topic(),))
     with KafkaCluster(Connection(broker.address)) as cluster:
         prepare_topics(cluster, other, Running())
         establish(cluster, other, ModelSettings(formula), Running(), lambda: None)

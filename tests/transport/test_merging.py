@@ -7,8 +7,10 @@ import pytest
 from streamfit.formats.cells import Envelope
 from streamfit.formats.messages import Messages
 from streamfit.native.texts import Texts
+from streamfit.transport.kafka.options import Topics
 from streamfit.transport.kafka.ports import Fetched
 from streamfit.transport.kafka.worker import merging
+from streamfit.transport.kafka.worker.inputs import next_messages
 
 COUNT, DAY, NOW = 3000, 86_400_000, 1_700_000_000_000
 
@@ -20,12 +22,19 @@ def small_buffers(monkeypatch):
 
 
 def merge(rows, labels, seed):
-    """Of (id, timestamp) pairs. Returns (is_label, id) in the order taken."""
-    rng, logs, taken = random.Random(seed), (rows, labels), []
+    """Of (id, timestamp) pairs. Returns (is_label, id) in the order taken. The rows are dealt to up to three inputs."""
+    rng, taken, places, count = random.Random(seed), [], [], 1 + seed % 3
+    logs = [*(rows[i * len(rows) // count : (i + 1) * len(rows) // count] for i in range(count)), labels]
+    if seed % 2 and len({at for _, at in rows}) == len(rows):  # equal times go by topic
+        logs[:count] = (rows[i::count] for i in range(count))
+    topics = Topics("n", tuple("abc"[:count]), "labels")
     buffers = [merging.FetchBuffer(0, len(log)) for log in logs]
+    by_topic = dict(zip(topics.sources, buffers, strict=True))
     while len(taken) < len(rows) + len(labels):
-        if messages := merging.take(buffers, rng.choice([1, 30, 5000]), lambda messages: messages.values):
+        if messages := next_messages(topics, by_topic, rng.choice([1, 30, 5000]), lambda messages: messages.values):
             taken += zip(messages.envelope.is_label.tolist(), map(int, messages.values.tolist()), strict=True)
+            if origins := messages.envelope.origins:
+                places += (messages.envelope.offsets + origins.other_offsets)[messages.envelope.is_label == 0].tolist()
             continue
         which = rng.choice([i for i, buffer in enumerate(buffers) if not (buffer.has_all or buffer.is_full)])
         start = buffers[which].fetched_to
@@ -33,8 +42,10 @@ def merge(rows, labels, seed):
         envelope = Envelope(np.arange(start, start + len(ids)), np.array(stamps))
         fetched = Messages(Texts.of([b"%d" % each for each in ids]), envelope)
         buffers[which].add(Fetched(None, fetched, start + len(ids), len(logs[which])))
-    for is_label, log in enumerate(logs):
-        assert [each for flag, each in taken if flag == is_label] == [each for each, _ in log]
+    for log in logs:
+        own = {(log is labels, each) for each, _ in log}
+        assert [entry[1] for entry in taken if entry in own] == [each for each, _ in log]
+    assert count == 1 or places == list(range(len(rows)))
     return taken
 
 

@@ -24,7 +24,9 @@ from tests.support.engine import Run, assert_exact, line
 from tests.support.orders import FORMULA, Orders
 from tests.support.simulation import Client, Crash, Immediate, World
 
-TOPICS = Topics(input="in", labels="labels")
+TOPICS = Topics(input=("in",), labels="labels")
+# In the last, labels come on their rows' topics, and the first topic has fewer partitions.
+LAYOUTS = TOPICS, TOPICS, Topics("in", ("in", "more"), "labels"), Topics("in", ("in", "more"))
 CONTROL, UNLIMITED = TOPICS.own["control"], float("inf")
 FAULTS = {"none": 500, "crash": 1.5, "error": 1.5, "freeze": 1.5, "compact": 3, "throttle": 1, "delete": 0.5}
 
@@ -37,16 +39,16 @@ class Troubles(Observer):
 
 
 class Simulation:
-    def __init__(self, world, settings, running=None, history=None):
+    def __init__(self, world, settings, running=None, history=None, topics=TOPICS):
         self.world, self.settings, self.options = world, settings, running or Running()
-        self.manifest = establish(Client(world), TOPICS, settings, Running(), lambda: history)
+        self.topics, self.manifest = topics, establish(Client(world), topics, settings, self.options, lambda: history)
         self.viewer, self.observer = Viewer(Client(world), TOPICS), Troubles()
         self.workers, self.running, self.stopping = {}, set(), False
 
     def start(self):
         world, client = self.world, Client(self.world)
         service = Service(
-            *(client, TOPICS, self.settings, self.options, self.manifest, self.observer),
+            *(client, self.topics, self.settings, self.options, self.manifest, self.observer),
             state_id="in.state-0",
             prepare_topics=lambda: world.create(*TOPICS.own.values()),
             clock=lambda: world.now,
@@ -92,7 +94,7 @@ class Simulation:
         raise AssertionError("the workers are stuck")
 
     def finish_input(self):
-        total = sum(len(log) for (topic, _), log in self.world.logs.items() if topic in TOPICS.sources)
+        total = sum(len(log) for (topic, _), log in self.world.logs.items() if topic in self.topics.sources)
         self.work_until(lambda progress: sum(sum(found.offsets.values()) for found in progress.values()) == total)
 
     def give(self, command):
@@ -124,9 +126,12 @@ class Simulation:
 class Schedule(Simulation):
     def __init__(self, seed):
         self.random, self.faults, self.orders = random.Random(seed), Counter(), Orders(160, seed)
-        settings = ModelSettings(FORMULA, key=self.random.choice([None, "k"]))
+        topics, key = LAYOUTS[seed % len(LAYOUTS)], self.random.choice([None, "k"])
         running = Running(checkpoint_every=self.random.choice(["10s", "1h"]))
-        super().__init__(World(self.random, self.random.randint(1, 4)), settings, running)
+        world = World(self.random, self.random.randint(1, 4))
+        if not topics.labels and not key:
+            world.fewer_partitions["in"] = self.random.randint(1, world.partitions)
+        super().__init__(world, ModelSettings(FORMULA, key=key), running, topics=topics)
         self.expendable = ["control", "models", "checkpoints"]
 
     def meddle(self, client):
@@ -153,7 +158,11 @@ class Schedule(Simulation):
                 self.world.create(topic)
 
     def produce(self, topic, key, record, at):
-        self.world.produce((topic, int(key[1:]) % self.world.partitions), key.encode(), record, 1000 + at)
+        if topic != self.topics.labels:
+            number = record["id"] // 2 if isinstance(record, dict) else at
+            topic = self.topics.inputs[number % 3 % len(self.topics.inputs)]
+        tp = topic, int(key[1:]) % Client(self.world).partitions(topic)
+        self.world.produce(tp, key.encode(), record, 1000 + at)
 
     def feed(self, due):
         while due:
@@ -192,10 +201,13 @@ class Schedule(Simulation):
         self.finish_input()
         report, predictions = self.stop(), self.predictions()
         assert sorted(found["id"] for found in predictions if found["id"] < 0) == sorted(wrong)
+        for found in predictions:
+            answered = world.logs[found.get("topic", "in"), found["partition"]][found["offset"]]
+            assert json.loads(answered.value)["id"] == found["id"]
         right, rejected = [found for found in predictions if found["id"] >= 0], len(world.committed("in.rejects"))
         self.orders.judge(report, right, rejected, self.settings.key, len(wrong), len(wrong) * (command == "rollback"))
         if self.random.random() < 0.3:
-            self.lose(self.random.choice(["in", "in.state"]))
+            self.lose(self.random.choice([self.topics.inputs[-1], "in.state"]))
         return self.faults
 
     def lose(self, topic):

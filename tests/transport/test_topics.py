@@ -114,7 +114,7 @@ def test_topics_are_created_with_the_users_settings(broker, cli):
     topic = broker.topic()
     running = Running(topic_config=("retention.ms=7200000", "segment.ms=900000", "state:segment.ms=3600000"))
     with KafkaCluster(Connection(broker.address)) as cluster:
-        prepare_topics(cluster, Topics(input=topic), running)
+        prepare_topics(cluster, Topics(input=(topic,)), running)
     config = {role: broker.config_of(f"{topic}.{role}") for role in ("predictions", "models", "state", "control")}
     assert [found["segment.ms"] for found in config.values()] == ["900000", "900000", "3600000", "900000"]
     assert (config["predictions"]["retention.ms"], config["control"]["retention.ms"]) == ("7200000", "-1")

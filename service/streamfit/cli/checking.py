@@ -38,17 +38,18 @@ def _sample(cluster: KafkaCluster, topics: Topics, settings: ModelSettings, wire
     compile_once()
     node = Node.alone(settings)
     task = node.tasks[0]
-    node.formula.check_partitions(cluster.partitions(topics.sources[0]))
-    task.needs_kafka_key = bool(settings.key) and cluster.partitions(topics.sources[0]) > 1
+    counts = [cluster.partitions(topic) for topic in topics.inputs]
+    node.formula.check_partitions(sum(counts))
+    task.needs_kafka_key = bool(settings.key) and max(counts) > 1
     sample = map(wire.readable, probing.sample(cluster, topics))
     outputs = [output for messages in sample for output in node.step(0, messages)]
     if not outputs:
-        yield NOTE, f"{topics.input} has no messages yet, so the formula was not tried."
+        yield NOTE, f"There are no messages yet in {' or '.join(topics.inputs)}, so the formula was not tried."
         return
     counters = task.counters
     usable = 2 * counters["rejected"] < counters["read"]
-    counts = ", ".join(f"{counters[name]:,} {name}" for name in ("predicted", "learned", "imputed", "rejected"))
-    yield OK if usable else FAIL, f"Of {counters['read']:,} recent messages: {counts}."
+    outcomes = ", ".join(f"{counters[name]:,} {name}" for name in ("predicted", "learned", "imputed", "rejected"))
+    yield OK if usable else FAIL, f"Of {counters['read']:,} recent messages: {outcomes}."
     problems = (some.problem(row) for output in outputs for some in output.rejects for row in range(len(some.offsets)))
     for reason, detail in dict(problems).items():
         yield NOTE, f"{counters[f'rejected:{reason}']:,} rejected as {reason}, such as: {detail}"
@@ -74,7 +75,7 @@ def check(
         wire = wire_of(registry, topics)
         chosen = completed_for_service(chosen, cluster, topics, running, wire) or without_dot(chosen)
         steps = [
-            probing.check_topics(cluster, topics, running),
+            probing.check_topics(cluster, topics, running, chosen),
             probing.check_rights(cluster, topics),
             _state(cluster, topics, chosen, running),
             _sample(cluster, topics, chosen, wire),

@@ -43,7 +43,7 @@ def completed_from_model(settings: ModelSettings, path: str | None) -> ModelSett
 
 def _first_messages(cluster: Cluster, topics: Topics, *, from_latest: bool) -> Iterator[Messages]:
     """Some from each partition: its oldest, or those just before its end."""
-    partitions = [TopicPartition(topics.sources[0], p) for p in range(cluster.partitions(topics.sources[0]))]
+    partitions = [TopicPartition(topic, p) for topic in topics.inputs for p in range(cluster.partitions(topic))]
     firsts, ends = cluster.offsets(partitions, "first"), cluster.offsets(partitions, "stable")
     count = SURVEYED_RECORDS // len(partitions) + 10
     starts = {tp: max(firsts[tp], ends[tp] - count) if from_latest else firsts[tp] for tp in partitions}

@@ -76,7 +76,7 @@ def demo(**values: Any) -> None:
 @_service
 @common
 def run(**values: Any) -> None:
-    """Serve a Kafka topic, exactly once.
+    """Serve Kafka topics, exactly once.
 
     FORMULA is as in R: 'price ~ size + poly(age, 2) + C(city)'.
     """

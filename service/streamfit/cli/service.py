@@ -21,7 +21,7 @@ from streamfit.settings import ModelSettings
 from streamfit.transport.files.options import FileOptions
 from streamfit.transport.files.sources import Source
 from streamfit.transport.kafka.admin import sending
-from streamfit.transport.kafka.admin.topics import prepare_topics
+from streamfit.transport.kafka.admin.topics import check_partition_counts, prepare_topics
 from streamfit.transport.kafka.admin.watching import read_service
 from streamfit.transport.kafka.client.cluster import KafkaCluster
 from streamfit.transport.kafka.options import Connection, Running, Topics, check_name
@@ -48,14 +48,15 @@ def run(
     server = serve(status, serving, lambda: read_service(connection, topics))
     with stop_signals() as stopping, server as address, KafkaCluster(connection) as cluster:
         cluster.check_version()
+        check_partition_counts(cluster, topics, written)
         prepare = functools.partial(prepare_topics, cluster, topics, running)
         prepare()
-        Formula(without_dot(written)).check_partitions(cluster.partitions(topics.sources[0]))
+        Formula(without_dot(written)).check_partitions(sum(map(cluster.partitions, topics.inputs)))
         while True:
             try:
                 if chosen := completed_for_service(written, cluster, topics, running, wire):
                     break
-                cause = f"{topics.input} has no records yet, to tell what the formula's dot stands for."
+                cause = f"There are no records yet in {' or '.join(topics.inputs)}, to tell what the dot stands for."
             except UnavailableError as error:
                 cause = str(error)
             if cause != status.trouble:

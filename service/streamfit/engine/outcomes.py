@@ -9,7 +9,7 @@ from streamfit.engine.join.ledger import Verdict
 from streamfit.engine.join.waiting import Dropped
 from streamfit.engine.models import Models
 from streamfit.engine.offsets import with_offsets
-from streamfit.engine.output import REASONS, Drift, Output, Rejects
+from streamfit.engine.output import REASONS, Drift, Output, Rejects, own_offsets
 from streamfit.engine.plan import Plan
 from streamfit.engine.screening import Screened
 from streamfit.features.formula import Formula
@@ -88,9 +88,7 @@ def _dropped_rows(screened: Screened, dropped: Dropped) -> Iterator[Waited]:
 
 def _drifts(models: Models, plan: Plan) -> list[Drift]:
     rows = take(plan.rows.records, plan.events["row"][plan.events["is_drift"]])
-    return [
-        Drift(models.key_of(slot), offset) for slot, offset in zip(rows["slot"], rows["offset"].tolist(), strict=True)
-    ]
+    return list(map(Drift, map(models.key_of, rows["slot"]), own_offsets(rows).tolist(), rows["input"].tolist()))
 
 
 def output_of(

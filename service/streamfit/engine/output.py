@@ -14,6 +14,7 @@ from streamfit.features.formula import Formula
 from streamfit.formats.cells import NESTED, NOT_FINITE, UNTYPED, Batch, Cells
 from streamfit.formats.columns import Columns
 from streamfit.formats.encoding import Choice, Encoder, Sometimes, Values
+from streamfit.formats.input_ids import without_topic_marks
 from streamfit.model.rows import Event, Row, Rows
 from streamfit.native.jit import Flags, Floats, Ints
 from streamfit.native.records import RecordArray, take
@@ -22,11 +23,17 @@ from streamfit.problems import Problem, Problems, Reason
 
 REASONS = list(Reason)
 REASON_NAMES = Texts.of([reason.encode() for reason in REASONS])
+LABEL_TOPIC = -1  # in place of an input's index
+
+
+def own_offsets(rows: RecordArray[Row]) -> Ints:
+    """Those that the rows' records have in their topics."""
+    return rows["offset"] - rows["other_offsets"]  # type: ignore[no-any-return]
 
 
 class Rejects(NamedTuple):
     offsets: Ints
-    from_label_topic: Flags
+    sources: Ints  # the index of each record's input, or LABEL_TOPIC
     reasons: Ints  # indexes into REASONS
     details: Texts
     records: Texts
@@ -37,9 +44,10 @@ class Rejects(NamedTuple):
     def of_batch(cls, batch: Batch, problems: Problems) -> Rejects:
         rows, envelope = np.array(sorted(problems), np.int64), batch.envelope
         found = [problems[row] for row in rows.tolist()]
+        inputs = envelope.origins.inputs[rows] if envelope.origins else np.zeros(len(rows), np.int64)
         return cls(
             envelope.offsets[rows],
-            np.zeros(len(rows), bool) if envelope.is_label is None else envelope.is_label[rows] > 0,
+            inputs if envelope.is_label is None else np.where(envelope.is_label[rows], LABEL_TOPIC, inputs),
             np.array([REASONS.index(problem.reason) for problem in found], np.int64),
             Texts.of([problem.detail.encode() for problem in found]),
             batch.originals(rows),
@@ -52,14 +60,14 @@ class Rejects(NamedTuple):
         cls, rows: RecordArray[Row], ids: Texts, problem: Problem, formula: Formula, encoder: Encoder
     ) -> Rejects:
         """Rows whose bytes were not kept: the record holds their id and target, and the offset leads to the rest."""
-        count, targets = len(rows), rows["target"]
+        count, targets, ids = len(rows), rows["target"], without_topic_marks(ids)
         fields = {
             formula.schema.id: Sometimes(Cells(ids.present * np.uint8(UNTYPED), np.empty(0), ids), ids.present),
             formula.target: Sometimes(targets, ~np.isnan(targets)),
         }
         reasons, details = np.full(count, REASONS.index(problem.reason)), Texts.repeated(problem.detail.encode(), count)
-        offsets, from_label_topic = rows["offset"].copy(), rows["is_from_label_topic"].copy()
-        return cls(offsets, from_label_topic, reasons, details, encoder(count, fields), Texts.absent(count))
+        sources = np.where(rows["is_from_label_topic"], LABEL_TOPIC, rows["input"].astype(np.int64))
+        return cls(own_offsets(rows), sources, reasons, details, encoder(count, fields), Texts.absent(count))
 
     def problem(self, row: int) -> Problem:
         return Problem(REASONS[self.reasons[row]], self.details.item(row).decode())
@@ -76,6 +84,7 @@ class Rejects(NamedTuple):
 class Drift(NamedTuple):
     key: bytes
     offset: int
+    input: int
 
 
 @dataclass(frozen=True)
@@ -119,7 +128,7 @@ class Output:
         rows, columns, published = self.answered, self.columns, self.published
         fields: dict[str, Values] = {"id": self.ids(rows)}
         if partition is not None:
-            fields |= {"partition": partition, "offset": columns.batch.envelope.offsets[rows]}
+            fields |= self.positions(published, partition)
         fields |= {name: published[name] for name in ("prediction", "lower", "upper")}
         if self.formula.transform:
             fields["original"] = self.formula.transform.of_published(published)
@@ -133,6 +142,19 @@ class Output:
         if explanation := self.explanation():
             fields["explanation"] = explanation
         return self.encoder(len(rows), fields | self.passed(rows))
+
+    def positions(self, rows: RecordArray[Row], partition: int) -> dict[str, Values]:
+        """Where these rows' records are. The topic is told only if there are several."""
+        fields: dict[str, Values] = {"partition": partition, "offset": own_offsets(rows)}
+        if not (origins := self.columns.batch.envelope.origins):
+            return fields
+        return {"topic": Texts.of([topic.encode() for topic in origins.topics])[rows["input"]]} | fields
+
+    def whose(self, source: int) -> str:
+        """For people: words to follow a record's offset or partition, if there are several inputs."""
+        if not (origins := self.columns.batch.envelope.origins):
+            return ""
+        return f" of {'the labels' if source == LABEL_TOPIC else origins.topics[source]}"
 
     def explanation(self) -> dict[str, Any] | None:
         """For the answered rows: each term's share, the nonlinear part and the recent correction, which add up."""

@@ -28,8 +28,8 @@ def scores_of(output: Output, models: Models, name: str, partition: int, *, only
     chosen = np.flatnonzero(met_target & ~np.isnan(rows["prediction"]) & (is_anomaly | (not only_anomalies)))
     rows, records = take(rows, chosen), output.records_with_id[chosen]
 
-    fields: dict[str, Values] = {"id": output.ids(records), "partition": partition}
-    fields |= {field: rows[field] for field in ("offset", "prediction", "lower", "upper")}
+    fields: dict[str, Values] = {"id": output.ids(records), **output.positions(rows, partition)}
+    fields |= {field: rows[field] for field in ("prediction", "lower", "upper")}
     fields["model"] = name
     if models.settings.key:
         slots, codes = np.unique(rows["slot"], return_inverse=True)

@@ -97,6 +97,9 @@ def _build_features(screened: Screened, formula: Formula, level_names: LevelName
         roles[screened.has_features & is_named & ~columns.keys.present] = Role.LABEL
         is_named = is_named | columns.keys.present
     records["offset"] = envelope.offsets
+    if origins := envelope.origins:
+        records["offset"] += origins.other_offsets
+        records["input"], records["other_offsets"] = origins.inputs, origins.other_offsets
     if envelope.is_label is not None:
         records["is_from_label_topic"] = envelope.is_label
     categories, faults = np.empty((rows.size, len(formula.categories))), np.empty(rows.size, np.int64)

@@ -1,5 +1,6 @@
 """One field of a batch of records, as it was written: before anyone asks for a number or a level."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -27,6 +28,23 @@ class Cells(NamedTuple):
         return Cells(self.kinds[rows], self.numbers[rows], self.texts[rows])
 
 
+@dataclass(frozen=True)
+class Origins:
+    """Where records came from, in a service with several input topics.
+
+    An offset says nothing of the order among topics. But a record's offset plus `other_offsets`, the sum of those that
+    the other inputs had reached when it was taken, rises from each of a task's records to the next.
+    """
+
+    topics: tuple[str, ...]
+    inputs: Ints  # indexes into `topics`. A record of the label topic has 0 here and in the next.
+    other_offsets: Ints
+    has_label_topic: bool
+
+    def __getitem__(self, rows: slice | Ints) -> "Origins":
+        return Origins(self.topics, self.inputs[rows], self.other_offsets[rows], self.has_label_topic)
+
+
 class Envelope(NamedTuple):
     """What is known of records besides their fields."""
 
@@ -35,6 +53,7 @@ class Envelope(NamedTuple):
     keys: Texts | None = None
     is_label: Bytes | None = None  # 1 where the record came from the label topic
     headers: Texts | None = None  # as formats/headers.py reads them; None if no record has any
+    origins: Origins | None = None
 
     def cut(self, rows: slice | Ints) -> "Envelope":
         return Envelope(self.offsets[rows], *(None if part is None else part[rows] for part in self[1:]))  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import numpy as np
 from streamfit.formats.cells import Batch, Cells
 from streamfit.formats.change_events import Operation, cells_and_operations
 from streamfit.formats.envelope_ids import ids_of_envelope
+from streamfit.formats.input_ids import with_topic_marks
 from streamfit.formats.names import texts_of as texts_of
 from streamfit.formats.quantities import read_quantity
 from streamfit.formats.schema import Kind, Schema
@@ -72,6 +73,8 @@ def decode_for_each(batch: Batch, union: Schema, schemas: Sequence[Schema]) -> l
     if operations is not None and batch.envelope.keys is not None:  # an event's Kafka key is its row's primary key
         by_key = ~ids.present & (operations != Operation.NONE.value) & (batch.envelope.keys.sizes <= TEXT_BYTES)
         ids = Texts.joined([ids, batch.envelope.keys.where(by_key)])[np.arange(len(ids)) + len(ids) * by_key]
+    if origins := batch.envelope.origins:
+        ids = with_topic_marks(ids, origins, operations, updates=union.updates)
     passed = {name: cells[name] for name in union.passed}
 
     def columns_for(schema: Schema) -> Columns:

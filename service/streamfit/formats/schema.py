@@ -37,7 +37,7 @@ def _as_number(text: str) -> float:
 class Schema:
     def __init__(self, inputs: tuple[Input, ...], settings: ModelSettings) -> None:
         self.id, self.key, self.date_order = settings.id, settings.key, settings.date_order
-        self.passed = list(settings.pass_)
+        self.passed, self.updates = list(settings.pass_), settings.updates
         self.date_orders: dict[str, str] = {}  # by field, where a file has shown its own
         self.markers = {"", *(marker.strip() for marker in settings.missing)}
         self.missing_numbers = [number for number in map(_as_number, self.markers) if not math.isnan(number)]

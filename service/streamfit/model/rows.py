@@ -20,7 +20,8 @@ MISSING_LEVEL, POOLED_LEVEL = -1, 0  # any other level's id is a positive hash o
 
 
 class Row(Record):
-    offset: int
+    offset: int  # orders a task's rows. With several inputs it is the record's own plus the next; see Origins.
+    other_offsets: int
     arrived_at: float  # in milliseconds, by the clock that expires keys and waiting rows
     time: float  # the event time in seconds, for a half-life
     target: float  # NaN until it is known
@@ -46,6 +47,7 @@ class Row(Record):
     is_faded: bool  # its correction was, since labels had stopped
     is_clamped: bool
     is_from_label_topic: bool
+    input: Annotated[int, np.uint8]  # which of several topics
     # How it went into the statistics, to take it out again.
     is_learned: bool
     resets: Annotated[int, np.uint8]  # its model's, modulo 256

@@ -30,17 +30,18 @@ def _spelled(command: Command) -> str:
 
 
 def drifts_of(partition: int, output: Output) -> Iterator[Event]:
-    for key, offset in output.drifts[-_EVENTS_OF_A_KIND:]:
+    for key, offset, source in output.drifts[-_EVENTS_OF_A_KIND:]:
         whose = f" of the key {key.decode()}" if key else ""
-        yield Event(time.time(), "drift", f"The errors{whose} rose, at offset {offset} of partition {partition}.")
+        place = f"offset {offset} of partition {partition}{output.whose(source)}"
+        yield Event(time.time(), "drift", f"The errors{whose} rose, at {place}.")
 
 
 def examples_of(partition: int, output: Output, topics: Sequence[str]) -> Iterator[RejectExample]:
-    """A step's last reject of each reason. `topics` are the input and any topic of labels."""
+    """A step's last reject of each reason. `topics` are the inputs and any topic of labels."""
     for rejects in output.rejects:
         for code in np.unique(rejects.reasons):
             row = int(np.flatnonzero(rejects.reasons == code)[-1])
-            (reason, detail), topic = rejects.problem(row), topics[-1 if rejects.from_label_topic[row] else 0]
+            (reason, detail), topic = rejects.problem(row), topics[rejects.sources[row]]
             place = topic, partition, int(rejects.offsets[row])
             yield RejectExample.of(time.time(), reason.value, detail, *place, rejects.records.item(row))
 

@@ -96,8 +96,9 @@ class Notices:
         for rejects in output.rejects:
             for code in np.unique(rejects.reasons).tolist():
                 rows = np.flatnonzero(rejects.reasons == code)
-                example = f"{place}offset {rejects.offsets[rows[-1]]}: {rejects.problem(rows[-1]).detail}"
+                offset, topic = rejects.offsets[rows[-1]], output.whose(rejects.sources[rows[-1]])
+                example = f"{place}offset {offset}{topic}: {rejects.problem(rows[-1]).detail}"
                 self.note(f"Rejected as {REASONS[code]}", example, len(rows))
-        for key, offset in output.drifts:
+        for key, offset, source in output.drifts:
             whose = f" for key {key.decode()}" if key else ""
-            self.note("Drift", f"the errors rose{whose} before {place}offset {offset}")
+            self.note("Drift", f"the errors rose{whose} before {place}offset {offset}{output.whose(source)}")

@@ -35,7 +35,7 @@ class Command:
 
 
 def obey(models: Models, command: Command, checkpoint: Models | None, offset: int) -> None:
-    """`offset` is the next of the input; `checkpoint` is the one that a rollback names for this partition."""
+    """`offset` is the sum of the inputs' next. `checkpoint` is this partition's, for a rollback."""
     if not command.replaces_models:
         models.pause(command.action == "pause")
     elif command.action == "reset":

@@ -82,7 +82,7 @@ ROWS = Section(
     fields={
         **_same("offset", "arrived_at", "time", "target", "weight", "slot", "is_clamped", "is_from_label_topic"),
         **_same("is_learned", "resets", "learned_at"),
-        **_same("raw_target", "offset_term"),
+        **_same("raw_target", "offset_term", "input", "other_offsets"),
         **_same("prediction", "lower", "upper", "error_scale", "learner_step", "learner_steps"),
         **_same("signal_step", "signal_steps", "exact_fit", "last_target", "has_signals", "is_faded", "variance"),
     },

@@ -110,6 +110,7 @@ def _take_features(rows: Rows, label: int, source: int) -> None:
     """Make a label a whole row."""
     new, old = rows.records[label], rows.records[source]
     new.slot, new.offset, new.time, new.is_from_label_topic = old.slot, old.offset, old.time, False
+    new.input, new.other_offsets = old.input, old.other_offsets
     new.weight = new.weight if new.weight == new.weight else old.weight
     for j in range(rows.values.shape[1]):
         rows.values[label, j] = rows.values[source, j]

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from streamfit import limits
 from streamfit.errors import UsageError
 from streamfit.secrets import secret
-from streamfit.settings import flag_of, seconds, setting
+from streamfit.settings import ModelSettings, flag_of, seconds, setting
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -125,7 +126,7 @@ class Topics:
     name: str | None = setting(
         None, "NAME", "Names the service, its group and its topics. By default, the input topic."
     )
-    input: str | None = setting(None, "TOPIC", "The topic to read.")
+    input: tuple[str, ...] = setting((), "TOPIC", "A topic to read. Repeatable.")
     labels: str | None = setting(None, "TOPIC", "A topic of late labels, partitioned like the input.")
     predictions_topic: str | None = setting(None, "TOPIC", "By default, NAME.predictions.")
     publish_scores: str | None = setting(
@@ -141,35 +142,50 @@ class Topics:
     def __post_init__(self) -> None:
         if not (self.name or self.input):
             raise UsageError("Name the service with --name, or its input topic with --input.")
+        if len(self.inputs) > limits.INPUT_TOPICS:
+            raise UsageError(f"--input: at most {limits.INPUT_TOPICS} topics, got {len(self.inputs)}.")
+        if len(self.inputs) > 1 and not self.name:
+            raise UsageError("With several --input topics, name the service with --name.")
         if self.scores_topic and not self.publish_scores:
             raise UsageError("--scores-topic needs --publish-scores.")
         for field, value in vars(self).items():
-            if value is not None:
-                check_name(flag_of(field), value)
+            for name in self.inputs if field == "input" else () if value is None else (value,):
+                check_name(flag_of(field), name)
         names = [*self.sources, *self.own.values()]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"The topic {repeated[0]} is named for two purposes. Each needs its own.")
 
     @property
     def service(self) -> str:
-        return self.name or self.input or ""
+        return self.name or self.inputs[0]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Sorted, since stored rows name their topic by its index here. Commas may separate them, as in a variable."""
+        return tuple(sorted({name.strip() for given in self.input for name in given.split(",")}))
 
     @property
     def sources(self) -> list[str]:
-        return [topic for topic in (self.input, self.labels) if topic]
+        return [*self.inputs, self.labels] if self.labels else [*self.inputs]
 
     @property
     def own(self) -> dict[str, str]:
         roles = (role for role in ROLES if role != "scores" or self.publish_scores)
         return {role: getattr(self, f"{role}_topic") or f"{self.service}.{role}" for role in roles}
 
-    def partition_mismatch(self, counts: list[int]) -> str | None:
+    def partition_mismatch(self, counts: list[int], settings: ModelSettings) -> str | None:
         """What is wrong, if anything, when the sources have these numbers of partitions."""
-        if len(set(counts)) == 1:
+        other = next((index for index, count in enumerate(counts) if count != counts[0]), None)
+        if other is None or not (self.labels or settings.key or settings.updates):
             return None
+        if self.labels:
+            reason = "A label must reach the partition of its features"
+        else:
+            flag, what = ("--key", "a key") if settings.key else ("--updates", "an id")
+            reason = f"With {flag}, {what} must reach the same partition in every input"
         return (
-            f"{self.input} has {counts[0]} partitions and {self.labels} has {counts[1]}. "
-            "A label must reach the partition of its features, so give both the same number."
+            f"{self.sources[0]} has {counts[0]} partitions and {self.sources[other]} has {counts[other]}. "
+            f"{reason}, so give both the same number."
         )
 
 

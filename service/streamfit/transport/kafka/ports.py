@@ -98,7 +98,8 @@ class Cluster(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def member(self, group: str, topics: list[str]) -> Member: ...
+    def member(self, group: str, topics: list[str]) -> Member:
+        """Its membership has the partitions that it is given of the first topic."""
 
     def writer(self, transactional_ids: list[str]) -> Writer:
         """A writer with the first id, after aborting any transaction that is open under any of them."""

@@ -9,6 +9,7 @@ from kafka import errors
 
 from streamfit.errors import StreamfitError
 from streamfit.formats.messages import Messages
+from streamfit.settings import ModelSettings
 from streamfit.transport.kafka.admin.topics import create_missing, short_retention, topic_faults
 from streamfit.transport.kafka.client.cluster import KafkaCluster
 from streamfit.transport.kafka.client.faults import translated
@@ -21,10 +22,11 @@ Finding = tuple[str, str]
 _SAMPLE = 2000
 
 
-def check_topics(cluster: KafkaCluster, topics: Topics, running: Running) -> Iterator[Finding]:
+def check_topics(cluster: KafkaCluster, topics: Topics, running: Running, settings: ModelSettings) -> Iterator[Finding]:
     counts = [cluster.partitions(topic) for topic in topics.sources]
-    mismatch = topics.partition_mismatch(counts)
-    yield (FAIL, mismatch) if mismatch else (OK, f"Partitions in {' and in '.join(topics.sources)}: {counts[0]}.")
+    mismatch = topics.partition_mismatch(counts, settings)
+    shown = " and ".join(map(str, counts if len(set(counts)) > 1 else counts[:1]))
+    yield (FAIL, mismatch) if mismatch else (OK, f"Partitions in {' and in '.join(topics.sources)}: {shown}.")
     for role, topic in topics.own.items():
         if cluster.describe(topic):
             faults = [(FAIL, fault) for fault in topic_faults(cluster, role, topic)]
@@ -73,13 +75,13 @@ def _asked(describe: Callable[[list[str]], dict[str, Any]], name: str) -> dict[s
 
 
 def sample(cluster: KafkaCluster, topics: Topics) -> Iterator[Messages]:
-    """The latest messages of each partition of the input, and then of the labels."""
-    for is_label, topic in enumerate(topics.sources):
+    """The latest messages of each partition of the inputs, and then of the labels."""
+    for topic in topics.sources:
         topic_partitions = [TopicPartition(topic, partition) for partition in range(cluster.partitions(topic))]
         firsts, ends = cluster.offsets(topic_partitions, "first"), cluster.offsets(topic_partitions, "stable")
         starts = {tp: max(firsts[tp], ends[tp] - _SAMPLE // len(topic_partitions) - 10) for tp in topic_partitions}
         with contextlib.closing(cluster.reader()) as reader:
             for fetched in filter(None, read_until(reader, starts, ends)):
                 if len(messages := fetched.messages):
-                    flags = np.full(len(messages), is_label, np.uint8)
+                    flags = np.full(len(messages), topic == topics.labels, np.uint8)
                     yield Messages(messages.values, messages.envelope._replace(is_label=flags))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from streamfit.errors import StreamfitError
+from streamfit.settings import ModelSettings
 from streamfit.transport.kafka.client.cluster import KafkaCluster, NewTopic, RefusedSettingError
 from streamfit.transport.kafka.options import Running, Topics
 from streamfit.transport.kafka.store.manifest import find_manifest
@@ -45,7 +46,7 @@ def _with_what_is_allowed(cluster: KafkaCluster, name: str, topic: NewTopic, pre
 
 def create_missing(cluster: KafkaCluster, topics: Topics, running: Running, *, pretend: bool = False) -> list[str]:
     """Returns the names of those that were missing."""
-    count, *_ = [cluster.partitions(source) for source in topics.sources]
+    count = max([cluster.partitions(source) for source in topics.sources][: len(topics.inputs)])
     existing = cluster.topics(topics.own.values())
     missing = {name: _new_topic(role, count, running) for role, name in topics.own.items() if name not in existing}
     if missing:
@@ -80,11 +81,16 @@ def short_retention(cluster: KafkaCluster, topics: Topics, running: Running) -> 
     return None
 
 
-def prepare_topics(cluster: KafkaCluster, topics: Topics, running: Running) -> None:
-    mismatch = topics.partition_mismatch([cluster.partitions(source) for source in topics.sources])
+def check_partition_counts(cluster: KafkaCluster, topics: Topics, settings: ModelSettings) -> None:
+    counts = [cluster.partitions(source) for source in topics.sources]
     # A service that has run goes on, since topics gain partitions one after the other.
-    if not cluster.describe(topics.own["state"]) and not find_manifest(cluster, topics) and mismatch:
+    if (mismatch := topics.partition_mismatch(counts, settings)) and not find_manifest(cluster, topics):
         raise StreamfitError(mismatch)
+
+
+def prepare_topics(cluster: KafkaCluster, topics: Topics, running: Running) -> None:
+    if not cluster.describe(topics.own["state"]):
+        find_manifest(cluster, topics)  # which raises if the state was lost, before an empty topic takes its place
     missing = create_missing(cluster, topics, running)
     for role, topic in topics.own.items():
         if topic not in missing and (fault := next(topic_faults(cluster, role, topic), None)):

@@ -24,7 +24,7 @@ _QUIET_SECONDS = 15  # for which a worker that writes the manifest may be thrott
 @dataclass(frozen=True)
 class Manifest:
     service: str
-    input: str
+    input: str  # with commas between several
     settings: ModelSettings
     state_partitions: int  # fixes where each task's entries go, even if the topic grows later
     starts: dict[str, list[int]]  # with --start latest, by topic and partition
@@ -32,6 +32,10 @@ class Manifest:
     history: Models | None
     topic_ids: dict[str, str] = field(default_factory=dict)  # of the topics that those offsets are in
     publish_from: dict[str, list[int]] = field(default_factory=dict)  # with --publish-from latest; like `starts`
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self.input.split(","))
 
     def encode(self) -> bytes:
         description = vars(self) | {"settings": self.settings.stored(), "history": None}
@@ -52,14 +56,20 @@ class Manifest:
     def check(self, topics: Topics, settings: ModelSettings) -> None:
         state = topics.own["state"]
         way_out = "Run with the saved settings, or start a new model under another --name. Nothing was overwritten."
-        if (self.service, self.input) != (topics.service, topics.input):
-            raise StreamfitError(f"{state} holds the state of {self.service}, which reads {self.input}. {way_out}")
+        if (self.service, self.inputs) != (topics.service, topics.inputs):
+            if self.service == topics.service:
+                way_out = (
+                    "A service keeps its inputs. Read others under a new --name, with `--publish-from latest` or with "
+                    "this model: `inspect --save`, then `run --init`. Nothing was overwritten."
+                )
+            inputs = " and ".join(self.inputs)
+            raise StreamfitError(f"{state} holds the state of {self.service}, which reads {inputs}. {way_out}")
         model_file.check_same_shape(self.settings, settings, f"The state in {state}", way_out)
 
     def check_input(self, cluster: Cluster) -> None:
-        for info in cluster.topics([self.input]).values():
-            if info.id != self.topic_ids.get(self.input, info.id):
-                raise input_made_anew(self.input)
+        for topic, info in cluster.topics(self.inputs).items():
+            if info.id != self.topic_ids.get(topic, info.id):
+                raise input_made_anew(topic)
 
 
 def input_made_anew(topic: str, evidence: str = "it was deleted and made anew") -> StreamfitError:
@@ -159,7 +169,7 @@ def _create(
         command = cluster.offsets([control], "last")[control]
         manifest = Manifest(
             topics.service,
-            topics.sources[0],
+            ",".join(topics.inputs),
             settings,
             cluster.partitions(state),
             starts,

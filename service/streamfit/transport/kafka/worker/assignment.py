@@ -51,7 +51,7 @@ class Assignment:
         self.budget, self.health, self.watch = oversight.budget, oversight.health, oversight.topics
         cluster, topics = service.cluster, service.topics
         self.observer, self.control = service.observer, TopicPartition(topics.own["control"], 0)
-        self.node = Node(service.settings, self.watch.known[topics.sources[0]].partitions, service.manifest.history)
+        self.node = Node(service.settings, self.watch.partitions, service.manifest.history)
         # An id for each partition, so that every transaction of a dead worker is aborted by one of its successors.
         self.transactional_ids = [f"{topics.service}-{partition}" for partition in self.partitions]
         self.writer = stack.enter_context(contextlib.closing(cluster.writer(self.transactional_ids)))

@@ -11,7 +11,8 @@ from streamfit.native.texts import Texts
 from streamfit.node.node import Node
 from streamfit.transport.kafka.ports import Fetched, Member, TopicPartition
 from streamfit.transport.kafka.worker.budget import Budget
-from streamfit.transport.kafka.worker.merging import FetchBuffer, take
+from streamfit.transport.kafka.worker.inputs import next_messages
+from streamfit.transport.kafka.worker.merging import FetchBuffer
 from streamfit.transport.kafka.worker.service import Service
 from streamfit.transport.kafka.worker.topic_watch import ask_twice
 
@@ -22,7 +23,7 @@ _GATHER_SECONDS = 0.01
 
 class Piece(NamedTuple):
     partition: int
-    columns: list[Columns]  # none, if the fetch held only markers or must wait for the other topic
+    columns: list[Columns]  # none, if the fetch held only markers or must wait for another topic
     records: int
     offsets: dict[str, int]  # the next to read once this piece is processed
     readable: int  # how many records could be read after it
@@ -95,13 +96,13 @@ class Intake:
     def _ids(self, messages: Messages) -> Texts:
         return Texts.joined([columns.ids for columns in self.decoder.decode(messages)])
 
-    def _current_buffers(self) -> dict[TopicPartition, FetchBuffer]:
+    def _current_buffers(self) -> dict[str, FetchBuffer]:
         sources = (TopicPartition(topic, self.partition) for topic in self.service.topics.sources)
-        return {tp: self.buffers[tp] for tp in sources if tp in self.buffers}
+        return {tp.topic: self.buffers[tp] for tp in sources if tp in self.buffers}
 
     def _take(self) -> Messages | None:
         most = min(self.decoder.step_rows, self.budget.step_rows)
-        return take(list(self._current_buffers().values()), most, self._ids) if self.partition >= 0 else None
+        return next_messages(self.service.topics, self._current_buffers(), most, self._ids)
 
     def _make(self, seconds: float) -> Piece | None:
         if not (messages := self._take()):
@@ -111,8 +112,8 @@ class Intake:
             self.buffers[fetched.topic_partition].add(fetched)
             messages = self._take()
         buffers = self._current_buffers()
-        for tp, buffer in buffers.items() if len(buffers) > 1 else ():
-            self.member.pause(tp, buffer.is_full)
+        for topic, buffer in buffers.items() if len(buffers) > 1 else ():
+            self.member.pause(TopicPartition(topic, self.partition), buffer.is_full)
         columns = list(self.decoder.decode(messages)) if messages else []
-        offsets = {tp.topic: buffer.offset for tp, buffer in buffers.items()}
+        offsets = {topic: buffer.offset for topic, buffer in buffers.items()}
         return Piece(self.partition, columns, len(messages or ()), offsets, self._readable())

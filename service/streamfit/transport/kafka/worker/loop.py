@@ -46,7 +46,7 @@ def _serve(service: Service, oversight: Oversight, member: Member, stopping: Cal
     if not membership.partitions:
         yield from _stand_by(service, oversight, member, stopping)
         return
-    if membership.partitions[-1] >= oversight.topics.known[service.topics.sources[0]].partitions:
+    if membership.partitions[-1] >= oversight.topics.partitions:
         raise Interrupted("the group has assigned a partition that the broker does not list")
     with contextlib.ExitStack() as stack:
         oversight.health.activity = "restoring its state"
@@ -55,7 +55,8 @@ def _serve(service: Service, oversight: Oversight, member: Member, stopping: Cal
             yield
             if stopping():
                 return
-        log.info("Working on partitions %s of %s.", ", ".join(map(str, assignment.partitions)), service.topics.input)
+        partitions = ", ".join(map(str, assignment.partitions))
+        log.info("Working on partitions %s of %s.", partitions, " and ".join(service.topics.inputs))
         oversight.health.activity = "processing it, or waiting for Kafka to take the results"
         try:
             yield from _take_turns(assignment, stopping)
@@ -82,7 +83,7 @@ def work(service: Service, stopping: Callable[[], bool]) -> Generator[None, None
                 try:
                     if oversight.topics.settle():
                         leave_group()  # since the consumer remembers the topics as they were
-                    member = member or service.join_group()
+                    member = member or service.join_group(oversight.topics.widest_input)
                     yield from _serve(service, oversight, member, stopping)
                 finally:
                     service.observer.serving(None)

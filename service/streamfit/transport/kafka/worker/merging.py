@@ -7,12 +7,13 @@ far from its neighbours takes their time, and a label stamped earlier than its o
 
 import bisect
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from streamfit.formats.cells import Envelope
 from streamfit.formats.messages import Messages
-from streamfit.native.jit import Ints
+from streamfit.native.jit import Bytes, Ints
 from streamfit.native.texts import Texts
 from streamfit.transport.kafka.ports import Fetched
 
@@ -32,6 +33,15 @@ def _joined(parts: list[Messages]) -> Messages:
         headers = Texts.joined([part.envelope.headers or Texts.absent(len(part)) for part in parts])
         envelope = envelope._replace(headers=headers)
     return Messages(Texts.joined([part.values for part in parts]), envelope, parts[-1].decoder)
+
+
+def interleaved(parts: list[Messages], sources: Ints | Bytes) -> Messages:
+    """The records of all parts, each part's in their order. `sources` ranks the part that each place is filled from."""
+    if len(parts := [part for part in parts if len(part)] or parts[:1]) == 1:
+        return parts[0]
+    order = np.empty(len(sources), np.int64)
+    order[np.argsort(sources, kind="stable")] = np.arange(len(sources))
+    return _joined(parts).cut(order)
 
 
 def _in_order(stamps: list[int]) -> list[int]:
@@ -105,6 +115,23 @@ class FetchBuffer:
         return taken
 
 
+class RowBuffer(Protocol):
+    """What labels are merged into: a `FetchBuffer`, or those of several inputs together."""
+
+    @property
+    def has_all(self) -> bool: ...
+
+    @property
+    def times(self) -> Ints: ...
+
+    @property
+    def messages(self) -> Messages: ...
+
+    def holds(self, size: int) -> bool: ...
+
+    def take(self, count: int) -> Messages: ...
+
+
 def _own_rows(row_ids: Texts, label_ids: Texts) -> Ints:
     """For each label, the index of the one row with its id, or -1."""
     codes, first = Texts.joined([row_ids, label_ids]).distinct()
@@ -113,7 +140,7 @@ def _own_rows(row_ids: Texts, label_ids: Texts) -> Ints:
     return np.where(rows_with_code[of_labels] == 1, np.append(first, -1)[of_labels], -1)
 
 
-def _rows_before(rows: FetchBuffer, labels: FetchBuffer, most: int, ids_of: Callable[[Messages], Texts]) -> Ints:
+def _rows_before(rows: RowBuffer, labels: FetchBuffer, most: int, ids_of: Callable[[Messages], Texts]) -> Ints:
     """For each of the next labels, how many of the buffered rows come before it."""
     row_times, label_times = rows.times, labels.times[:most]
     counts = np.searchsorted(row_times, label_times, "right")
@@ -125,11 +152,10 @@ def _rows_before(rows: FetchBuffer, labels: FetchBuffer, most: int, ids_of: Call
     return np.maximum.accumulate(counts)
 
 
-def take(buffers: list[FetchBuffer], most: int, ids_of: Callable[[Messages], Texts]) -> Messages | None:
-    """The next messages, at most `most` from each buffer. The first buffer is the input and any second the labels."""
-    if len(buffers) == 1:
-        return buffers[0].take(most) if len(buffers[0].messages) else None
-    rows, labels = buffers
+def take_with_labels(
+    rows: RowBuffer, labels: FetchBuffer, most: int, ids_of: Callable[[Messages], Texts]
+) -> Messages | None:
+    """The next messages, at most `most` from each buffer."""
     rows_before, known_rows = _rows_before(rows, labels, most, ids_of), len(rows.times)
     # A label that comes after every known row may come after some that are still to be fetched.
     label_count = int(np.searchsorted(rows_before, min(most, known_rows - (not rows.has_all)), "right"))
@@ -142,9 +168,5 @@ def take(buffers: list[FetchBuffer], most: int, ids_of: Callable[[Messages], Tex
         return None
     is_label = np.zeros(row_count + label_count, np.uint8)
     is_label[rows_before[:label_count] + np.arange(label_count)] = 1
-    merged = parts[0]
-    if len(parts) > 1:
-        order = np.empty(len(is_label), np.int64)
-        order[np.argsort(is_label, kind="stable")] = np.arange(len(is_label))
-        merged = _joined(parts).cut(order)
+    merged = interleaved(parts, is_label)
     return Messages(merged.values, merged.envelope._replace(is_label=is_label), merged.decoder)

@@ -52,7 +52,7 @@ def carry_out(
         checkpoint = checkpointer.store.read(partition, at, member.keep_alive) if at else None
         if at and not checkpoint:
             log.error("Partition %d cannot roll back: its checkpoint is no longer in the topic.", partition)
-        offset = node.progress[partition].offsets[service.topics.sources[0]]
+        offset = sum(node.progress[partition].offsets.get(topic, 0) for topic in service.topics.inputs)
         with service.observer.lock:
             node.obey(partition, command, number, checkpoint, offset)
         for _ in _write_ahead(transaction, partition):

@@ -14,9 +14,12 @@ log = logging.getLogger(__name__)
 
 
 def _check_partition_counts(service: Service, node: Node, topics: dict[str, TopicInfo]) -> None:
-    """Topics gain partitions one after the other, so only labels that have never been read are refused."""
-    if mismatch := service.topics.partition_mismatch([topics[name].partitions for name in service.topics.sources]):
-        if 0 in node.tasks and service.topics.labels not in node.progress[0].offsets:
+    """Topics gain partitions one after the other, so only labels or an --updates that came later are refused."""
+    counts, labels = [topics[name].partitions for name in service.topics.sources], service.topics.labels
+    if mismatch := service.topics.partition_mismatch(counts, service.settings):
+        has_new_labels = labels and 0 in node.tasks and labels not in node.progress[0].offsets
+        first_mismatch = service.topics.partition_mismatch(counts, service.manifest.settings)
+        if has_new_labels or not first_mismatch:
             raise StreamfitError(mismatch)
         log.warning(mismatch)
 
@@ -42,7 +45,7 @@ def _saved_offset(service: Service, progress: Progress, tp: TopicPartition, topi
     """None means the beginning."""
     manifest = service.manifest
     if (manifest.topic_ids | progress.topic_ids).get(tp.topic, topic_id) != topic_id:
-        if tp.topic == service.topics.input:
+        if tp.topic != service.topics.labels:
             raise input_made_anew(tp.topic)
         # A label is learned only when it meets a waiting row, so none can count twice.
         log.warning("%s was made anew, so partition %d is read from the start.", *tp)
@@ -52,7 +55,7 @@ def _saved_offset(service: Service, progress: Progress, tp: TopicPartition, topi
 
 
 def sources_of(service: Service, partition: int, topics: dict[str, TopicInfo]) -> list[TopicPartition]:
-    """The input, and then the labels if they have this partition."""
+    """The inputs and then the labels, as far as they have this partition."""
     return [TopicPartition(name, partition) for name in service.topics.sources if partition < topics[name].partitions]
 
 
@@ -72,7 +75,7 @@ def seek(service: Service, node: Node, topics: dict[str, TopicInfo], others: lis
             saved = _saved_offset(service, progress, tp, topics[tp.topic].id)
             if saved is not None and saved > lasts[tp]:
                 ending = f"partition {partition} of {tp.topic} ends at offset {lasts[tp]}, but was read up to {saved}"
-                if tp.topic == service.topics.input:
+                if tp.topic != service.topics.labels:
                     raise input_made_anew(tp.topic, ending)
                 log.warning("Reading the labels from the start, since %s.", ending)
                 saved = None

@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from streamfit.engine.models import Models
-from streamfit.engine.output import REASON_NAMES, Output, Rejects
+from streamfit.engine.output import REASON_NAMES, Output, Rejects, own_offsets
 from streamfit.engine.scored import Scores, scores_of
 from streamfit.formats.cells import Cells
 from streamfit.formats.headers import SCHEMA_HEADER
 from streamfit.formats.json.objects import numbers_as_json
 from streamfit.limits import KAFKA_KEY_BYTES
-from streamfit.native.jit import Flags, Ints
+from streamfit.model.rows import Row
+from streamfit.native.jit import Ints
+from streamfit.native.records import RecordArray
 from streamfit.native.texts import Texts
 from streamfit.transport.kafka.client.passed_headers import TRACE_HEADERS, PassedHeaders
 from streamfit.transport.kafka.client.record_batches import encode_headers
@@ -49,7 +51,7 @@ class Results:
         topic = self.topics.own[role]
         return TopicPartition(topic, partition % self.known[topic].partitions)
 
-    def _published(self, partition: int, offsets: Ints, from_label_topic: Flags | bool = False) -> Ints | slice:
+    def _published(self, partition: int, offsets: Ints, sources: Ints) -> Ints | slice:
         """Which of these input records are past the silence of --publish-from."""
         manifest = self.service.manifest
         if not manifest.publish_from:
@@ -58,10 +60,13 @@ class Results:
             manifest.first_published(TopicPartition(topic, partition), self.known[topic].id)
             for topic in self.topics.sources
         ]
-        return np.flatnonzero(offsets >= np.where(from_label_topic, firsts[-1], firsts[0]))
+        return np.flatnonzero(offsets >= np.take(firsts, sources))
+
+    def _published_rows(self, partition: int, rows: RecordArray[Row]) -> Ints | slice:
+        return self._published(partition, own_offsets(rows), rows["input"])
 
     def _predictions(self, partition: int, output: Output) -> None:
-        chosen = self._published(partition, output.columns.batch.envelope.offsets[output.answered])
+        chosen = self._published_rows(partition, output.published)
         if not len(records := output.answered[chosen]):
             return
 
@@ -78,7 +83,7 @@ class Results:
 
         output = output.encoded_by(self.service.wire.encoder("scores"))
         records, values, rows = score(output)
-        chosen = self._published(partition, rows["offset"])
+        chosen = self._published_rows(partition, rows)
         tp = self._topic_partition("scores", partition)
         self._answer(tp, output, records[chosen], values[chosen], lambda other: score(other).values[chosen])
 
@@ -103,7 +108,7 @@ class Results:
                 "reason": REASON_NAMES[rejects.reasons],
                 "detail": rejects.details,
                 # Labels may have waited since a run that had a label topic.
-                "topic": self.sources[rejects.from_label_topic * (len(self.sources) - 1)],
+                "topic": self.sources[rejects.sources],
                 "partition": Texts.repeated(b"%d" % partition, count),
                 "offset": numbers_as_json(rejects.offsets),
                 "size": numbers_as_json(rejects.records.sizes),
@@ -114,5 +119,5 @@ class Results:
         # A message near the topic's limit cannot fit beside its headers; `size` shows that it was cut.
         keys = _shortened(rejects.keys, KAFKA_KEY_BYTES)
         records = _shortened(rejects.records, self.writer.limit(tp.topic) - keys.sizes - headers.sizes)
-        chosen = self._published(partition, rejects.offsets, rejects.from_label_topic)
+        chosen = self._published(partition, rejects.offsets, rejects.sources)
         self.writer.send(tp, keys[chosen], records[chosen], headers[chosen])

@@ -47,5 +47,6 @@ class Service:
     new_executor: Callable[[], Executor] = lambda: ThreadPoolExecutor(1)
     in_background: Callable[[Callable[[], None]], contextlib.AbstractContextManager[None]] = _twice_a_second
 
-    def join_group(self) -> Member:
-        return self.wire.reading(self.cluster.member(self.topics.service, self.topics.sources))
+    def join_group(self, widest_input: str) -> Member:
+        topics = sorted(self.topics.sources, key=lambda topic: topic != widest_input)
+        return self.wire.reading(self.cluster.member(self.topics.service, topics))

@@ -24,6 +24,15 @@ class TopicWatch:
         self.service, self.state_id = service, service.state_id
         self.known: dict[str, TopicInfo] = {}
 
+    @property
+    def widest_input(self) -> str:
+        return max(self.service.topics.inputs, key=lambda topic: self.known[topic].partitions)
+
+    @property
+    def partitions(self) -> int:
+        """How many tasks the service has. Each reads its partition of every input that has it."""
+        return self.known[self.widest_input].partitions
+
     def _look(self) -> dict[str, TopicInfo]:
         topics = self.service.topics
         return ask_twice(self.service, lambda: self.service.cluster.topics([*topics.sources, *topics.own.values()]))
