@@ -3,11 +3,13 @@
 import base64
 import json
 import random
+import uuid
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from streamfit.engine.join import waiting
 from streamfit.engine.scored import scores_of
 from streamfit.node.commands import Command
 
@@ -97,6 +99,49 @@ def test_a_change_that_can_no_longer_be_applied_is_rejected_and_never_learned_tw
     run = Run("y ~ x", records, updates=spell is not event, label_memory="50kB", cuts=[1000, 2999], restart=True)
     assert run.reasons == {3000: "too_late"}
     assert_exact(run.model, "y ~ x", rows[:-1] + changed[1:])
+
+
+def uuid7(i):
+    return str(uuid.UUID(int=(1_800_000_000_000 + i // 3) << 80 | random.Random(i).getrandbits(80)))
+
+
+def uuid4(i):
+    return str(uuid.UUID(int=random.Random(i).getrandbits(128), version=4))
+
+
+MANY = line(30_000)
+
+
+@pytest.fixture
+def forgetful(monkeypatch):
+    """Runs that remember about 2,000 ids."""
+    monkeypatch.setattr(waiting, "_LEAST_ID_BYTES", 150_000)
+    options = {"label_memory": "50kB", "nonlinear": "off", "cuts": [9000, 29_000, 30_001], "restart": True}
+    return lambda records, **more: Run("y ~ x", records, **options, **more)
+
+
+@pytest.mark.parametrize("name", [lambda i: 3 * (i ^ 21), lambda i: f"shop 2, order {i}.", uuid7])
+def test_rising_ids_are_not_learned_twice_once_they_are_forgotten(forgetful, name):
+    rows = [row | {"id": name(i)} for i, row in enumerate(MANY)]
+    new = [MANY[0] | {"id": name(30_100)}, MANY[1] | {"id": "shop 3, order 5."}]
+    run = forgetful(rows + rows[:20_000:100] + new, updates=True)
+    assert run.reasons == dict.fromkeys(range(30_000, 30_200), "too_late")
+    assert "may have been learned already" in run.rejects[0]["detail"]
+    assert_exact(run.model, "y ~ x", rows + new)
+
+
+@pytest.mark.parametrize("name", [uuid4, lambda i: i * 7919 % 30_011, lambda i: i if i < 26_000 else uuid4(i)])
+def test_no_new_row_is_refused_when_ids_do_not_rise(forgetful, name):
+    run = forgetful([row | {"id": name(i)} for i, row in enumerate(MANY)], updates=True)
+    assert (run.rejects, run.model["rows"]) == ([], len(MANY))
+
+
+def test_a_second_snapshot_is_not_learned_whatever_the_ids(forgetful):
+    rows = [row | {"id": uuid4(i)} for i, row in enumerate(MANY[:9001])]
+    snapshot = [event("r", row) for row in rows]
+    run = forgetful([*snapshot[:8999], event("c", rows[8999]), *snapshot[:9000], event("c", rows[9000])])
+    assert set(run.reasons.values()) == {"too_late"}
+    assert_exact(run.model, "y ~ x", rows)
 
 
 def test_after_a_rollback_earlier_rows_are_not_taken_out_of_a_fit_that_may_lack_them():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamfit.engine.join.ledger import Verdict
-from streamfit.engine.join.waiting import Dropped
+from streamfit.engine.join.waiting import ON_THE_RECORD, Dropped
 from streamfit.engine.models import Models
 from streamfit.engine.offsets import with_offsets
 from streamfit.engine.output import REASONS, Drift, Output, Rejects, own_offsets
@@ -32,6 +32,9 @@ _DROPPED = {
     Verdict.TOO_LATE: Problem(
         Reason.TOO_LATE,
         "the row that this would change is not kept: it has no id, or is older than --label-memory allows",
+    ),
+    Verdict.FORGOTTEN: Problem(
+        Reason.TOO_LATE, "this row may have been learned already: its id is older than --label-memory can remember"
     ),
 }
 _REFUSED = {
@@ -80,7 +83,7 @@ def _refused_targets(formula: Formula, screened: Screened, plan: Plan) -> Iterat
 def _dropped_rows(screened: Screened, dropped: Dropped) -> Iterator[Waited]:
     for verdict, problem in _DROPPED.items():
         chosen = dropped.verdicts == verdict
-        if verdict in (Verdict.DUPLICATE, Verdict.SHARED_ID, Verdict.TOO_LATE):
+        if verdict in ON_THE_RECORD:
             screened.problems.update(dict.fromkeys(dropped.rows[chosen].tolist(), problem))
         else:
             yield dropped.rows[chosen], dropped.ids[chosen], problem

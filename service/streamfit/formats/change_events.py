@@ -26,13 +26,14 @@ class Operation(IntEnum):
     UPDATE = 2
     DELETE = 3
     IGNORE = 4  # a tombstone, or an event that is about no row
+    SNAPSHOT = 5  # a row that the table had already
 
 
-CHANGES = Operation.INSERT, Operation.UPDATE, Operation.DELETE
+CHANGES = Operation.INSERT, Operation.UPDATE, Operation.DELETE, Operation.SNAPSHOT
 _WRAPPERS = "", "payload."
 _PARTS = "after", "before", "source"
 _OPERATIONS = np.zeros(256, np.uint8)
-_OPERATIONS[list(b"crudmt")] = *[Operation.INSERT] * 2, Operation.UPDATE, Operation.DELETE, *[Operation.IGNORE] * 2
+_OPERATIONS[list(b"cudrmt")] = *CHANGES, Operation.IGNORE, Operation.IGNORE
 _TRUNCATED = Problem(Reason.TOO_LATE, "the table was truncated, and its rows are still in the fit. Use `reset --all`.")
 
 

@@ -1,11 +1,13 @@
 """Rows that change: a later record with the same id replaces the row, so the fit is that of the table as it stands.
 
 Each id's latest row is kept, to be taken out of the fit again. Half of the memory goes to rows, and half to remembering
-the ids of older ones, so that a change which can no longer be applied is refused, and never learned twice.
+the ids of older ones, so that a change which can no longer be applied is refused, and never learned twice. Of ids
+that are older still, forgotten.py keeps a summary.
 """
 
 from typing import NamedTuple
 
+from streamfit.engine.join.forgotten import admit, forget
 from streamfit.engine.join.ledger import ENTRY_BYTES, Ledger, Result, State, Verdict, append, find, is_open, note
 from streamfit.features.program import Role
 from streamfit.formats.change_events import Operation
@@ -14,7 +16,6 @@ from streamfit.native.jit import Bytes, Ints, inner, kernel
 from streamfit.native.records import Record, RecordArray
 from streamfit.native.texts import hash_bytes
 
-LEAST_ID_BYTES = 32 << 20
 MOST_RESULTS = 3  # for each record: what it closes or why it is refused, and rows that leave to make room
 
 Ids = tuple[Bytes, Ints, Ints]
@@ -59,7 +60,7 @@ def _add_result(ledger: Ledger, out: Decisions, verdict: Verdict, cause: int, in
     counts, entry = ledger.counts[0], ledger.entries[max(index, 0)]
     note(out.results[out.filled[0].results], verdict, cause, max(index, 0), entry)
     out.filled[0].results += 1
-    if verdict != Verdict.TOO_LATE:
+    if verdict not in (Verdict.TOO_LATE, Verdict.FORGOTTEN):
         counts.open, counts.kept = counts.open - 1, counts.kept - (entry.state == State.KEPT)
         entry.state = State.CLOSED
 
@@ -83,10 +84,12 @@ def _make_room(ledger: Ledger, out: Decisions, cause: int) -> None:
             )
             released += 1
         counts.first_open += 1
-    most_bytes = max(bounds.most_bytes // 2, LEAST_ID_BYTES)
+    most_bytes = bounds.most_id_bytes
     while counts.tail < counts.first_open and (counts.head - counts.tail) * ENTRY_BYTES + counts.id_bytes > most_bytes:
-        counts.id_bytes -= ledger.entries[counts.tail].id_size
-        counts.tail, counts.has_unknown_rows = counts.tail + 1, 1
+        entry = ledger.entries[counts.tail]
+        forget(ledger.series, ledger.ids, entry.id_end - entry.id_size, entry.id_end)
+        counts.id_bytes -= entry.id_size
+        counts.tail, counts.has_unknown_rows, counts.has_forgotten = counts.tail + 1, 1, 1
 
 
 @inner
@@ -158,12 +161,19 @@ def decide(
         has_id, target = start[row] >= 0, rows.records[row].target
         code = hash_bytes(data, start[row], end[row], 0)
         index = find(ledger, code, data, start[row], end[row]) if has_id else -1
-        known = ledger.entries[max(index, 0)]
+        known, input_bit = ledger.entries[max(index, 0)], 1 << rows.records[row].input
+        counts.streaming_inputs |= input_bit * (is_change or operation == Operation.INSERT)
         has_row = index >= 0 and is_open(known)
         is_gone = index >= 0 and not has_row and known.state != State.DELETED
         if is_gone or (index < 0 and is_change and (counts.has_unknown_rows or not has_id)):
             _add_result(ledger, out, Verdict.TOO_LATE, row, index)
             continue
+        if has_id and index < 0:
+            # A table's first snapshot comes before its changes, so one that comes after them repeats its rows.
+            is_repeat = operation == Operation.SNAPSHOT and counts.streaming_inputs & input_bit != 0
+            if (is_repeat and counts.has_forgotten) or not admit(ledger.series, data, start[row], end[row]):
+                _add_result(ledger, out, Verdict.FORGOTTEN, row, index)
+                continue
 
         kept = row
         if deletes or (is_label and not (has_row and known.state != State.LABEL_WAITS)):

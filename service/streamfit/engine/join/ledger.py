@@ -12,6 +12,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from streamfit.engine.join.forgotten import Series
 from streamfit.features.program import Role
 from streamfit.model.rows import Rows
 from streamfit.model.state import WITNESSES
@@ -48,6 +49,7 @@ class Verdict(IntEnum):
     LAPSED = 6  # as EXPIRED, in a stream that has never had a late label
     SUPERSEDED = 7  # as REPLACED, in such a stream or by a complete row
     TOO_LATE = 8  # a change of a row that is no longer kept
+    FORGOTTEN = 9  # a row that may have been learned, under an id that is no longer remembered
 
 
 class Entry(Record):
@@ -71,6 +73,8 @@ class Counts(Record):
     ids_entered: int  # of complete rows, less a credit for each shared one
     tracks_changes: int  # 1 from the first change event on, or with --updates
     has_unknown_rows: int  # 1 if the fit may have rows whose ids are not here
+    has_forgotten: int  # 1 once an id has left a ledger that tracks changes
+    streaming_inputs: int  # a bit for each input that has had an insert, an update or a delete
     kept: int  # of the open entries
     first_open: int  # none before it is
     indexed: int  # buckets in use
@@ -80,6 +84,7 @@ class Bounds(Record):
     wait_ms: float
     most_bytes: int
     row_bytes: int
+    most_id_bytes: int  # where changes are tracked
 
 
 class Result(Record):
@@ -98,6 +103,7 @@ class Ledger(NamedTuple):
     entries: RecordArray[Entry]
     ids: Bytes
     buckets: Ints  # the high bits of an id's hash, and its latest entry's index + 1
+    series: RecordArray[Series]
 
 
 @inner

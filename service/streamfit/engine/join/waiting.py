@@ -1,10 +1,11 @@
 """Rows that wait for their labels, and labels that came first, within bounds of time and memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamfit.engine.join import changes, ledger
+from streamfit.engine.join.forgotten import MOST_SERIES, Series
 from streamfit.engine.join.ledger import Bounds, Counts, Entry, Ledger, Result, State, Verdict
 from streamfit.engine.join.pool import Pool, grow
 from streamfit.engine.plan import Plan, with_learning
@@ -15,8 +16,13 @@ from streamfit.native.jit import Bytes, Floats, Ints
 from streamfit.native.records import RecordArray, new_records, opaque, take
 from streamfit.native.texts import Texts
 
-_STORED_COUNTS = "allowance", "labels", "shared_ids", "ids_entered", "tracks_changes", "has_unknown_rows", "kept"
-_ON_THE_RECORD = np.isin(np.arange(len(Verdict)), [Verdict.DUPLICATE, Verdict.SHARED_ID, Verdict.TOO_LATE])
+_LEAST_ID_BYTES = 32 << 20
+_STORED_COUNTS = (
+    *("allowance", "labels", "shared_ids", "ids_entered"),
+    *("tracks_changes", "has_unknown_rows", "has_forgotten", "streaming_inputs", "kept"),
+)
+ON_THE_RECORD = Verdict.DUPLICATE, Verdict.SHARED_ID, Verdict.TOO_LATE, Verdict.FORGOTTEN  # and close no entry
+_IS_ON_THE_RECORD = np.isin(np.arange(len(Verdict)), ON_THE_RECORD)
 _IS_OPEN = np.isin(np.arange(len(State)), [State.ROW_WAITS, State.LABEL_WAITS, State.KEPT])
 
 
@@ -59,9 +65,9 @@ class Waiting:
         self._pool = Pool(self.formula.values, len(self.formula.categorical_terms))
         self.row_bytes, bounds = self._pool.rows.row_bytes, new_records(Bounds, 1)
         bounds[0].wait_ms, bounds[0].most_bytes, bounds[0].row_bytes = (self.wait_ms, self._most_bytes, self.row_bytes)
-        self._ledger = Ledger(
-            bounds, new_records(Counts, 1), new_records(Entry, 0), np.zeros(0, np.uint8), np.zeros(0, np.int64)
-        )
+        bounds[0].most_id_bytes = max(self._most_bytes // 2, _LEAST_ID_BYTES)
+        ids, buckets, series = np.zeros(0, np.uint8), np.zeros(0, np.int64), new_records(Series, MOST_SERIES)
+        self._ledger = Ledger(bounds, new_records(Counts, 1), new_records(Entry, 0), ids, buckets, series)
         self._counts = self._ledger.counts[0]
         self._counts.allowance = ledger.MOST_ALLOWANCE
 
@@ -73,7 +79,7 @@ class Waiting:
         return self._pool.rows.levels
 
     def _reserve(self, entries: int, id_bytes: int, *, index: bool = True) -> None:
-        counts, (_, _, known, ids, buckets) = self._counts, self._ledger
+        counts, (_, _, known, ids, buckets, _) = self._counts, self._ledger
         tail, head = int(counts.tail), int(counts.head)
         id_end = int(known["id_end"][head - 1]) if head else 0
         if tail > max(1024, (head - tail) // 2):  # slide down over the entries that have left
@@ -139,7 +145,7 @@ class Waiting:
     def _follow_up(self, plan: Plan, results: RecordArray[Result]) -> tuple[Plan, Ints, Joined]:
         """Bring each closed entry's row into the plan. Also returns the row that each result is about."""
         verdicts, known = results["verdict"], self._ledger.entries
-        is_on_record = _ON_THE_RECORD.take(verdicts)
+        is_on_record = _IS_ON_THE_RECORD.take(verdicts)
         closed = results["entry"][~is_on_record]
         if len(logged := closed[self._base + closed < self._logged]):
             self._closed.append(self._base + logged)
@@ -194,11 +200,15 @@ class Waiting:
 
     # The log. It is only appended to, and trimmed from its oldest end.
 
-    def summary(self) -> dict[str, int]:
-        counts = self._counts
+    def summary(self) -> dict[str, Any]:
+        counts, series = self._counts, self._ledger.series[: np.count_nonzero(self._ledger.series["ids"])]
         tail, head = self._base + int(counts.tail), self._base + int(counts.head)
-        return {"tail": tail, "head": head, "open": int(counts.open)} | {
-            name: int(getattr(counts, name)) for name in _STORED_COUNTS
+        return {
+            "tail": tail,
+            "head": head,
+            "open": int(counts.open),
+            **{name: int(getattr(counts, name)) for name in _STORED_COUNTS},
+            "series": {name: series[name].tolist() for name in series.dtype.names or () if len(series)},
         }
 
     @property
@@ -249,7 +259,7 @@ class Waiting:
         self._counts.id_bytes -= int(self._ledger.entries["id_size"][leaving].sum(dtype=np.int64))
         self._counts.tail += len(leaving)
 
-    def resume(self, summary: dict[str, int]) -> bool:
+    def resume(self, summary: dict[str, Any]) -> bool:
         """Finish a replay. Returns whether the log held all that the summary says it should."""
         if summary["tail"] == summary["head"]:
             self._start_at(summary["head"])
@@ -257,6 +267,8 @@ class Waiting:
         self._logged = summary["head"]
         for name in _STORED_COUNTS:
             setattr(self._counts, name, summary.get(name, 0))
+        for name, values in summary.get("series", {}).items():
+            self._ledger.series[name][: len(values)] = values
         return all(self.summary()[name] == summary[name] for name in ("tail", "head", "open"))
 
     def stand_in(self, summary: dict[str, int]) -> None:
