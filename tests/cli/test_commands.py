@@ -4,6 +4,7 @@ import pty
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -205,19 +206,35 @@ def test_the_table_says_when_the_terms_add_nothing_to_the_last_value(cli):
     assert "The formula's terms add nothing" in shown and "Repeating the last known target" in shown
 
 
-def test_compare_runs_river_itself_and_matches_levels_by_name(cli):
+@pytest.mark.parametrize(("key", "delay"), [(None, 0), ("floors", 7)])
+def test_the_baseline_of_compare_is_rivers(cli, key, delay):
     from river import linear_model, preprocessing
 
-    frame, model, errors = pd.DataFrame(houses()), preprocessing.StandardScaler() | linear_model.LinearRegression(), []
+    rows, models = houses(), defaultdict(lambda: preprocessing.StandardScaler() | linear_model.LinearRegression())
+    pd.DataFrame(rows[:-50]).to_csv("a.csv"), pd.DataFrame(rows[-50:]).to_csv("b.csv")
+    examples = [(row.get(key), {"age": row["age"], row["city"]: row["size"]}, row["price"]) for row in rows]
+    trained, errors = examples[:-50], []
+    for i in range(len(trained) + delay):
+        if i < len(trained) and (name := trained[i][0]) in models:
+            errors.append(models[name].predict_one(trained[i][1]) - trained[i][2])
+        if i >= delay:
+            models[trained[i - delay][0]].learn_one(*trained[i - delay][1:])
+    held = [models[name].predict_one(x) - y for name, x, y in examples[-50:]]
+    flags = ("--key", key, "--delay", delay) if key else ()
+    *_, river = cli("compare", "a.csv", "price ~ age + size:C(city)", "--holdout", "b.csv", *flags, "--json")[
+        "formulas"
+    ]
+    expected = [np.mean(np.square(each)) / 2 for each in (errors, held)]
+    assert [river["prediction_cost"], river["holdout_cost"]] == pytest.approx(expected, rel=1e-9)
+
+
+def test_compare_matches_levels_by_name(cli):
+    frame = pd.DataFrame(houses())
     frame.to_csv("a.csv")
     frame[::-1].to_csv("b.csv")
-    for row in houses():
-        errors.append(model.predict_one({"size": row["size"]}) - row["price"])
-        model.learn_one({"size": row["size"]}, row["price"])
-    plain, rich, river = cli(
+    plain, rich, _ = cli(
         "compare", "a.csv", "price ~ size", "price ~ size * C(city) + age", "--holdout", "b.csv", "--json"
     )["formulas"]
-    assert river["prediction_cost"] == pytest.approx(np.mean(np.square(errors[1:])) / 2)
     assert (
         rich["exact_fit_holdout_cost"] == pytest.approx(rich["cost"])
         and rich["cost"] < rich["prediction_cost"] < plain["cost"]

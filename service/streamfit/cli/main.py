@@ -118,7 +118,7 @@ def replay(**values: Any) -> None:
 @option("--degrees", "Sweep a polynomial in the formula's first term.", metavar="LO..HI")
 @option("--holdout", "Score each final fit, and what it would serve, on this file.", metavar="FILE")
 @option("--plot", "Draw the curves into this PNG, SVG or PDF.", metavar="FILE")
-@option("--baseline/--no-baseline", "Add River's LinearRegression, which is slow on large files.", default=True)
+@option("--baseline/--no-baseline", "Add what River's LinearRegression would do.", default=True)
 @_delay
 @_json
 @_model
