@@ -4,16 +4,25 @@ import gzip
 import io
 import json
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 from streamfit.errors import StreamfitError
+from streamfit.formats.arrow.tables import Table
+from streamfit.formats.cells import Envelope
+from streamfit.formats.columns import decode
+from streamfit.formats.schema import Input, Kind, Schema
+from streamfit.settings import ModelSettings
 from streamfit.transport.files import blocks as csv_blocks
 from streamfit.transport.files import delimited, sources
+from streamfit.transport.files.grouping import with_point
 from streamfit.transport.files.options import FileOptions
 
 from tests.support.engine import Run, houses
@@ -233,3 +242,25 @@ def test_send_does_not_turn_an_infinity_into_a_missing_value(cli):
     content = pd.DataFrame({"x": [np.inf, np.nan, 1.5, -np.inf]}).to_parquet()
     (batch,) = sources.Source(write(content), FileOptions()).batches()
     assert [json.loads(text).get("x") for text in batch.as_json().tolist()] == [np.inf, None, 1.5, -np.inf]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([*"1.,- '\u00a0\u202f\u2019€0", "23", "456", ",789", ".789"]), max_size=7)),
+    st.sampled_from([".,", ",."]),
+)
+def test_only_well_formed_groups_of_digits_are_joined(cells, marks):
+    (mark, other), space = marks, "[ '\u00a0\u202f\u2019]"
+    groups = rf"([{other}]\d\d)*([{other}]\d{{3}})+|({space}\d{{3}})+"
+    texts = [*map("".join, cells), f"-1{other}23{other}456{mark}7", f"12\u202f345{mark} €", f"1{other}234{other}56"]
+    grouped = rf"[^\d.,]*[1-9]\d{{0,2}}({groups})([{mark}]\d*)?[^\d.,]*"
+    bare = [re.sub(f"[{other}]|{space}", "", text) if re.fullmatch(grouped, text) else text for text in texts]
+    expected = [text.replace(other, "?").replace(mark, ".") for text in bare]
+    assert with_point(pa.array(["", *texts])[1:], mark).to_pylist() == expected
+
+
+@pytest.mark.parametrize("digits", [["1234.5678", None, "-0.0003"], ["9007199254740993.0001", "0.1000"]])
+def test_a_parquet_decimal_is_the_nearest_float(digits):
+    column = pa.array([None, *(text and Decimal(text) for text in digits)], pa.decimal128(30, 4))[1:]
+    table = Table({"x": column}, Envelope(np.arange(len(digits))), typed=True)
+    found = decode(table, Schema((Input("x", Kind.NUMBER),), ModelSettings("")))
+    np.testing.assert_array_equal(found.inputs[0], [float(text or "nan") for text in digits])

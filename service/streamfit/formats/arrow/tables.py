@@ -66,6 +66,15 @@ def _spelled(column: Any) -> Texts:
         return Texts.of([text.encode() for text in spelled])
 
 
+def _small_decimals(column: Any, present: Flags) -> Floats | None:
+    """If both the digits and the power of ten are exact as floats, their quotient is the nearest to the decimal."""
+    if not (pa.types.is_decimal128(column.type) and 0 <= column.type.scale <= 22):
+        return None
+    low, high = _values(column, np.dtype((np.int64, 2))).T
+    is_small = (high == low >> 63) & (low > -(2**53)) & (low < 2**53)
+    return low / float(10**column.type.scale) if (is_small | ~present).all() else None
+
+
 def _typed_cells(column: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -79,6 +88,8 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
         present = present & ~np.isnan(numbers)  # NaN is how data frames say missing
     elif pa.types.is_timestamp(kind) and kind.tz is None:
         cell, numbers = TIMESTAMP, _values(column, np.int64) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+    elif not as_text and (decimals := _small_decimals(column, present)) is not None:
+        cell, numbers = NUMBER, decimals
     else:
         cell = BOOLEAN if pa.types.is_boolean(kind) else UNTYPED if pa.types.is_decimal(kind) else STRING
         return Cells(present * np.uint8(cell), numbers, _spelled(column))

@@ -56,11 +56,9 @@ class _Reader:
             )
         typed = [n for n in self.names if n not in self.verbatim]
         self.numeric = [n for n in typed if not schema or n in schema.numbers]
-        self.named = [n for n in typed if schema and (n in schema.categories or n == schema.key)]
+        self.named = [n for n in typed if schema and (n in schema.categories or n == key)]
         # NA may well be an id or a key. Among numbers it is read as missing anyway, unless it is to be sent on.
-        self.may_be_missing = [
-            n for n in typed if (n in schema.categories and n != schema.key if schema else n not in ("id", key))
-        ]
+        self.may_be_missing = [n for n in typed if n != key and (n in schema.categories if schema else n != "id")]
         self.numbers, self.categories = Numbers(name, header.separator, options.decimal), CsvCategories(name)
         summed = [i for i in header.numeric if self.names[i] in self.numeric]
         self.totals, self.after_gap = Totals(summed[:1] + summed[1:][-2:]), False

@@ -136,4 +136,5 @@ class Source:
             return _json_lines(stream, offset, partition_fields(name))
         from streamfit.transport.files.delimited import read_csv
 
-        return read_csv(stream, name, schema, offset, self.options, partition_fields(name), self.key)
+        key = schema.key if schema else self.key
+        return read_csv(stream, name, schema, offset, self.options, partition_fields(name), key)

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from streamfit.errors import StreamfitError
 from streamfit.formats.arrow.tables import numbers_of_column, texts_of_column
 from streamfit.native.jit import Flags
+from streamfit.transport.files.grouping import with_point
 
-_SPACES = "[ '\u00a0\u202f\u2019]"
 _CLEAR_MAJORITY = 0.9
 
 
@@ -17,13 +17,9 @@ def _other(mark: str) -> str:
     return "." if mark == "," else ","
 
 
-def _with_point(column: Any, mark: str) -> tuple[Any, Flags]:
+def _respelled(column: Any, mark: str) -> tuple[Any, Flags]:
     """The cells as they would be with a decimal point and no grouping, and which of them are then numbers."""
-    other = _other(mark)
-    groups = rf"([{other}]\d\d)*([{other}]\d{{3}})+|({_SPACES}\d{{3}})+"  # in India, the upper groups have two digits
-    grouped = pc.match_substring_regex(column, rf"^[^\d.,]*[1-9]\d{{0,2}}({groups})([{mark}]\d*)?[^\d.,]*$")
-    bare = pc.if_else(grouped, pc.replace_substring_regex(column, f"[{other}]|{_SPACES}", ""), column)
-    pointed = pc.replace_substring(pc.replace_substring(bare, other, "?"), mark, ".")
+    pointed = with_point(column, mark)
     return pointed, ~np.isnan(numbers_of_column(pointed))
 
 
@@ -42,13 +38,15 @@ class Numbers:
     def _decide(self, columns: dict[str, Any]) -> None:
         votes, doubt = {".": 0, ",": 0}, None
         for name, column in columns.items():
-            reads = {mark: _with_point(column, mark)[1] for mark in votes}
+            reads = {mark: _respelled(column, mark)[1] for mark in votes}
             for mark in votes:
                 votes[mark] += int(np.count_nonzero(reads[mark] & ~reads[_other(mark)]))
+            if doubt:
+                continue
             # 1.234 is in doubt only beside semicolons, which go with decimal commas.
             marked = pc.match_substring_regex(column, "[.,]" if self.separator == ";" else ",")
             if len(cells := column.filter(pc.and_(marked, reads["."] | reads[","]))):
-                doubt = doubt or (name, cells[0].as_py())
+                doubt = name, cells[0].as_py()
         leader = max(votes, key=lambda mark: votes[mark])
         if votes[leader] > _CLEAR_MAJORITY * sum(votes.values()):
             self.mark = leader
@@ -67,6 +65,6 @@ class Numbers:
             self._decide(columns)
         mark, rewritten = self.mark or ".", {}
         for name, column in odd.items():
-            pointed, is_number = _with_point(column, mark)
-            rewritten[name] = pc.if_else(is_number, pointed, column)
+            pointed, is_number = _respelled(column, mark)
+            rewritten[name] = pointed if is_number.all() else pc.if_else(is_number, pointed, column)
         return rewritten
