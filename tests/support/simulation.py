@@ -48,6 +48,7 @@ class World:
         self.meddle = lambda client: None  # called at every request, to let something go wrong
         self.missing, self.incarnations, self.groups = set(), Counter(), set()
         self.fewer_partitions = {}  # of the topics that have not got them all
+        self.firsts = Counter()  # what is before them has aged out
         self.quota = float("inf")  # bytes written a second
 
     def delete(self, topic):
@@ -120,7 +121,7 @@ class Client:
     def offsets(self, topic_partitions, which):
         self.request()
         ends = {"stable": self.world.stable, "last": lambda tp: len(self.world.logs[tp])}
-        return {tp: ends[which](tp) if which in ends else 0 for tp in topic_partitions}
+        return {tp: ends[which](tp) if which in ends else self.world.firsts[tp] for tp in topic_partitions}
 
     def reader(self):
         return Reader(self)

@@ -284,6 +284,26 @@ def test_a_first_model_that_takes_minutes_under_a_quota_is_stored_in_parts():
     assert world.now > 60 and len(simulation.stop()["models"]) == 500
 
 
+@pytest.mark.parametrize("key", [None, "k"])
+@pytest.mark.parametrize("actions", [["pause"], ["pause", "resume"]])
+@pytest.mark.parametrize("is_made_anew", [False, True])
+def test_a_new_partition_is_paused_like_the_others_though_the_command_is_gone(key, actions, is_made_anew):
+    world = World(random.Random(0), 1)
+    simulation = Simulation(world, ModelSettings("y ~ x", key=key))
+    for action in actions:
+        simulation.give(Command(action, 1))
+    simulation.stop()
+    if is_made_anew:
+        world.delete(CONTROL)
+    else:
+        world.firsts[CONTROL, 0] = len(actions)
+    world.partitions = 2
+    for row in line(30):
+        world.produce(("in", 1), b"a", row | {"k": "a"}, 1000)
+    simulation.finish_input()
+    assert simulation.stop()["learned"] == (0 if actions[-1] == "pause" else 30)
+
+
 def test_a_worker_that_is_blocked_with_input_is_not_ready_and_says_why():
     world, seen = World(random.Random(0), 1), []
     simulation = Simulation(world, ModelSettings("y ~ x"))

@@ -91,8 +91,15 @@ class Viewer:
     def progress(self) -> dict[int, Progress]:
         return {snapshot.partition: snapshot.progress() for snapshot in self._snapshots()}
 
+    def is_paused(self) -> bool:
+        """As the partition has it that has obeyed the most commands."""
+        latest = sorted(self._snapshots(), key=lambda snapshot: snapshot.progress().command)[-1:]
+        return any(task.models.paused for task in self._restored(latest).tasks.values())
+
     def global_model(self) -> GlobalModel:
-        snapshots = list(self._snapshots())
+        return self._restored(list(self._snapshots()))
+
+    def _restored(self, snapshots: list[Snapshot]) -> GlobalModel:
         settings = self.manifest.settings
         if snapshots:
             settings = ModelSettings.from_stored(orjson.loads(snapshots[0].entries["settings"]))

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Iterator
 
+from streamfit.engine.task import Task
 from streamfit.errors import StreamfitError
 from streamfit.node.node import Node
 from streamfit.state.snapshot import Progress
 from streamfit.transport.kafka.ports import TopicInfo, TopicPartition
 from streamfit.transport.kafka.store.manifest import input_made_anew
+from streamfit.transport.kafka.store.state import Viewer
 from streamfit.transport.kafka.worker.service import Service
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,9 @@ def _check_partition_counts(service: Service, node: Node, topics: dict[str, Topi
         log.warning(mismatch)
 
 
-def _resume_commands(service: Service, progress: Progress, control_id: str, everyone: list[Progress]) -> None:
+def _resume_commands(
+    service: Service, task: Task, progress: Progress, control_id: str, everyone: list[Progress]
+) -> None:
     control = TopicPartition(service.topics.own["control"], 0)
     if not progress.offsets:
         progress.command = service.manifest.first_command
@@ -39,6 +43,10 @@ def _resume_commands(service: Service, progress: Progress, control_id: str, ever
         # A new partition has missed commands that have aged out. Its rows must still mix with those of the others.
         epochs = [each.epoch for each in everyone if each.topic_ids.get(control.topic, control_id) == control_id]
         progress.epoch = min(max(epochs), first)
+    if not progress.offsets and (made_anew or first > progress.command):
+        viewer = Viewer(service.cluster, service.topics)  # since with --key, a worker follows no other partition
+        viewer.refresh()
+        task.models.pause(viewer.is_paused())
 
 
 def _saved_offset(service: Service, progress: Progress, tp: TopicPartition, topic_id: str) -> int | None:
@@ -70,7 +78,9 @@ def seek(service: Service, node: Node, topics: dict[str, TopicInfo], others: lis
     firsts, lasts = service.cluster.offsets(assigned, "first"), service.cluster.offsets(assigned, "last")
     for partition, progress in node.progress.items():
         before = progress.command, dict(progress.offsets), dict(progress.topic_ids)
-        _resume_commands(service, progress, topics[control].id, [*others, *node.progress.values()])
+        _resume_commands(
+            service, node.tasks[partition], progress, topics[control].id, [*others, *node.progress.values()]
+        )
         for tp in sources_of(service, partition, topics):
             saved = _saved_offset(service, progress, tp, topics[tp.topic].id)
             if saved is not None and saved > lasts[tp]:
