@@ -5,6 +5,8 @@ import pytest
 from streamfit.cli.main import cli as group
 from streamfit.errors import UsageError
 
+from tests.support.kafka import free_port
+
 
 def two_values(option):
     if option.is_flag:
@@ -36,3 +38,18 @@ def test_the_message_names_both_values(cli, tmp_path):
     assert "client_id is given twice" in cli("inspect", "--name", "a", *twice, status=2)
     (tmp_path / "twice.toml").write_text('half-life = "1h"\nhalf_life = "2h"\n')
     assert "sets half-life twice" in cli("run", "y ~ x", "--config", "twice.toml", status=2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "replay a.csv y~x --config kept --predictions ./kept",
+        "compare a.csv y~x --config kept --plot kept",
+        "merge a b --config kept --save kept",
+        "inspect --name a --brokers 127.0.0.1:{port} --sasl-password-file kept --save kept",
+    ],
+)
+def test_no_output_replaces_a_file_of_settings(cli, tmp_path, command):
+    (tmp_path / "kept").write_text("# mine\n")
+    assert "kept is also the file of --" in cli(*command.format(port=free_port()).split(), status=2)
+    assert (tmp_path / "kept").read_text() == "# mine\n"

@@ -14,6 +14,7 @@ from streamfit.errors import UsageError, nearest
 from streamfit.settings import flag_of
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+_OUTPUTS = "--save", "--predictions", "--scores", "--rejects", "--plot"
 
 
 class SingleOption(click.Option):
@@ -101,7 +102,7 @@ def _read_config(context: click.Context, _parameter: click.Parameter, path: str 
         raise UsageError(f"--config: {path} sets {key} twice, with dashes and with underscores.")
     for key in values.keys() - known:
         raise UsageError(f"--config: {path} has an unknown setting, {key}.{nearest(key, known)}")
-    context.default_map = {}
+    context.default_map, context.meta["config"] = {}, path
     for parameter in context.command.params:
         key = parameter.opts[0].lstrip("-").replace("-", "_")
         if parameter.envvar and (value := values.get(key)) is not None:
@@ -114,6 +115,17 @@ def _read_config(context: click.Context, _parameter: click.Parameter, path: str 
             context.default_map[parameter.name] = list(map(str, items)) if parameter.multiple else str(items[0])
 
 
+def _protect_settings(context: click.Context) -> None:
+    """No output may replace the --config file, a certificate or a secret. Each command protects its own input."""
+    values = context.params | {"config": context.meta.get("config")}
+    files = {p.opts[0]: path for p in context.command.params if p.metavar == "FILE" and (path := values[p.name or ""])}
+    settings = {flag: path for flag, path in files.items() if flag not in (*_OUTPUTS, "--init", "--holdout")}
+    for flag in files.keys() & _OUTPUTS if settings else ():
+        from streamfit.transport.files.saving import check_apart
+
+        check_apart(flag, files[flag], settings)
+
+
 def common(command: Callable[..., None]) -> Callable[..., None]:
     @option(
         "--config", "A TOML file of settings.", metavar="FILE", is_eager=True, expose_value=False, callback=_read_config
@@ -123,6 +135,7 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def logged(log_format: str, log_level: str, **values: Any) -> None:
         start_logging(log_format, log_level)
+        _protect_settings(click.get_current_context())
         command(**values)
 
     return logged

@@ -35,6 +35,14 @@ def is_standard_output(path: str | None) -> bool:
     return False
 
 
+def check_apart(flag: str, path: str, others: dict[str, str]) -> None:
+    """Refuse an output that is one of the files that these other flags name."""
+    identity = _identity(_STDOUT if path == "-" else path)
+    for other, its_path in others.items():
+        if identity and identity == _identity(its_path):
+            raise UsageError(f"{flag}: {path} is also the file of {other}, and would be overwritten.")
+
+
 def check_outputs(inputs: list[str], outputs: dict[str, str | None], init: str | None = None) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy another file of the run."""
     taken = {_identity(_STDIN if path == "-" else path): "the input" for path in inputs}
