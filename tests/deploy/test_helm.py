@@ -137,7 +137,7 @@ def test_a_packaged_chart_has_the_projects_alerts_for_its_own_job_alone(needs, t
 def test_the_pods_command_passes_its_probes_and_compiles_only_once(broker, tmp_path):
     """The container's arguments, variables and files, with a folder in place of its root."""
     topic, port, rows, root = broker.topic(2), free_port(), [], tmp_path / "root"
-    values = with_settings(input=topic, brokers=broker.address, max_levels=100)
+    values = with_settings(input=[topic, broker.topic()], name=topic, brokers=broker.address, max_levels=100)
     manifests = render(values | {"http": {"host": "127.0.0.1", "port": port}})
     (container,) = manifests["StatefulSet"]["spec"]["template"]["spec"]["containers"]
     mounts = {mount["name"]: root / mount["mountPath"][1:] for mount in container["volumeMounts"]}

@@ -14,6 +14,7 @@ from streamfit.native.jit import Flags
 from streamfit.transport.files.header import Header, loose
 
 _LEAST_ROWS = 20  # that show what a whole value looks like
+_BEGINS_NUMBER = re.compile(r"-?\d").match
 
 
 def _another_table(source: str, cells: list[str]) -> StreamfitError:
@@ -29,6 +30,9 @@ def _loose_cells(cells: list[str]) -> list[str]:
 
 def is_repeated_header(cells: list[str], header: Header, source: str) -> bool:
     """For a line with the wrong number of cells."""
+    # Such lines may be many, and most show at once that they are data.
+    if any(i < len(cells) and _BEGINS_NUMBER(cells[i]) and not _BEGINS_NUMBER(header.names[i]) for i in header.numeric):
+        return False
     names, own = [name for name in _loose_cells(cells) if name], [name for name in _loose_cells(header.names) if name]
     if names != own and len(set(names) & set(own)) >= 2:
         raise _another_table(source, cells)
