@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.engine import Run
+from tests.support.engine import Run, assert_exact
 
 FORMULA = "y ~ poly(x, 2) + z * C(shop) + C(hour(at))"
 SETTINGS = {
@@ -73,3 +73,19 @@ def test_neither_poll_boundaries_nor_restarts_change_any_result(name, restart, s
 def test_one_record_at_a_time_is_the_same_too():
     records = mixed_stream(0)
     assert Run(FORMULA, records, cuts=range(len(records))).predictions == Run(FORMULA, records).predictions
+
+
+@pytest.mark.parametrize("options", [{}, {"on_drift": "forget", "weight": "w"}, {"updates": True}])
+def test_nor_do_they_once_a_mature_models_rows_go_through_in_fours(options):
+    rng, names = random.Random(5), [f"x{j}" for j in range(70)]
+    records = [{name: rng.gauss(0, 1) for name in names} | {"id": i, "w": rng.random()} for i in range(4000)]
+    for i, row in enumerate(records):
+        row["shop"] = rng.randrange(1 + i // 700)
+        row["y"] = row["x1"] + row["shop"] + rng.gauss(0, 0.1) + 5 * (i > 3500) + 1e4 * (i == 2500)
+        row["id"] = rng.randrange(i) if i % 97 == 96 else i
+    formula, cuts = f"y ~ C(shop) + {' + '.join(names)}", rng.sample(range(1400, 4000), 60)
+    whole, cut = Run(formula, records, **options), Run(formula, records, cuts=cuts, restart=7, **options)
+    assert (cut.predictions, cut.drifts, cut.report) == (whole.predictions, whole.drifts, whole.report)
+    assert whole.drifts and whole.reasons == {2500: "outlier"}
+    if not options:
+        assert_exact(whole.model, formula, records[:2500] + records[2501:])

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streamfit.model import examples, network, shared, stacking
 from streamfit.model.rules import new_rules
+from streamfit.native.jit import kernel
 from streamfit.native.records import new_records
 from streamfit.settings import ModelSettings
 
+add_example = kernel(examples.add_example)
 RULES = new_rules(ModelSettings("y ~ a + b + C(g)"), 3, 1, True, "y")[0]
 NUMBERS, ROWS = RULES.numbers, network.weight_rows(RULES)
 
@@ -34,7 +36,7 @@ def output(weights, codes, has_lags):
 def test_the_compiled_network_follows_its_equations(seed):
     state, work = random_network(np.random.default_rng(seed))
     expected = [output(state.averages, work.codes, has_lags) for has_lags in (False, True)]
-    assert network.evaluate(state, RULES, work) == pytest.approx(expected, abs=1e-5)
+    assert kernel(network.evaluate)(state, RULES, work) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("has_lags", [False, True])
@@ -67,7 +69,7 @@ def test_examples_keep_their_numbers_as_the_range_grows_and_hold_both_new_and_ol
             examples.code_of(i, state.lows[0], state.highs[0]),
             31 * (i == 0),
         )
-        examples.add_example(state, RULES, work)
+        add_example(state, RULES, work)
     codes = state.codes[: 4096 * RULES.example_width : RULES.example_width].astype(int)
     kept = examples.number_of(codes, state.lows[0], state.highs[0])
     np.testing.assert_allclose(np.sort(kept[: examples.RECENT]), np.arange(20_000 - 512, 20_000), atol=4)

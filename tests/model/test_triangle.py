@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from streamfit.model.fit import least_squares
-from streamfit.model.triangle import factors, merge, triangle_of
+from streamfit.model.triangle import factors, merge, rotate_rows, triangle_of
 
 seeds = st.integers(0, 2**32)
 
@@ -33,7 +33,7 @@ def test_merged_statistics_equal_those_of_one_pass_whatever_the_order_of_columns
     rows, weights = sample(seed)
     order = np.random.default_rng(seed).permutation(rows.shape[1])
     merged = triangle_of(rows[:cut], weights[:cut])
-    merge(merged, triangle_of(rows[cut:, order], weights[cut:]), 1.0, order, np.zeros(len(order)))
+    merge(merged, triangle_of(rows[cut:, order], weights[cut:]), 1.0, order)
     np.testing.assert_allclose(merged, triangle_of(rows, weights), rtol=1e-8)
 
 
@@ -77,3 +77,14 @@ def test_an_ill_conditioned_polynomial_keeps_its_rank():
     fit = least_squares(np.column_stack([design, design @ 0.5 ** np.arange(11)]), np.ones(80), 80)
     assert fit.rank == 11 and fit.condition_number > 1e9
     np.testing.assert_allclose(fit.estimates[5:], 0.5 ** np.arange(5, 11), rtol=1e-4)
+
+
+@given(seeds, st.integers(2, 40))
+def test_rows_give_the_same_bits_four_at_a_time_as_one_by_one(seed, width):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(61, width)) * 10.0 ** rng.choice([-160, -3, 0, 0, 40], width)
+    rows *= rng.random(rows.shape) < rng.random()
+    weights, one_by_one = rng.exponential(size=61) * (rng.random(61) < 0.9), np.zeros((width, width))
+    for i in range(len(rows)):
+        rotate_rows(one_by_one, rows[i : i + 1], weights[i : i + 1])
+    assert np.array_equal(triangle_of(rows, weights), one_by_one)

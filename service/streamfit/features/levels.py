@@ -22,9 +22,9 @@ def level_id(names: tuple[str, ...]) -> int:
     return int.from_bytes(hashlib.blake2b(spelled, digest_size=8).digest(), "little") >> 1 or 1
 
 
-def key_id(key: bytes) -> int:
-    """What stands for a key in the parts that keys share. Unlike its slot, it is the same in every run."""
-    return level_id((key.hex(),))
+def key_ids(keys: list[bytes]) -> Ints:
+    """What stands for each key in the parts that keys share. Unlike its slot, it is the same in every run."""
+    return Texts.of(keys).hashes() | 1
 
 
 class LevelNames:

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 
 from streamfit.formats.cells import ABSENT, NESTED, NOT_FINITE, NUMBER, UNTYPED, Cells
-from streamfit.formats.numbers import digit_at, read_number
+from streamfit.formats.numbers import is_json_number, skip_digits
 from streamfit.limits import TEXT_BYTES
 from streamfit.native.jit import Bytes, Ints, inner, kernel
 from streamfit.native.texts import Texts, byte_at, word_at
@@ -42,21 +42,14 @@ def name_of_number(text: str) -> str:
 
 
 @inner
-def _skip_digits(data: Bytes, i: int, end: int) -> int:
-    while digit_at(data, i, end) <= 9:
-        i += 1
-    return i
-
-
-@inner
 def _trim(data: Bytes, start: int, end: int, may_be_number: bool) -> tuple[int, int]:
     """Where a name ends without a fraction's last zeros, and whether it needs more work than that."""
     first = start + (byte_at(data, start) == _MINUS)
-    point = _skip_digits(data, first, end)
+    point = skip_digits(data, first, end)
     if point == end and not (first > start and end == first + 1):
         return end, _SETTLED
-    is_number = may_be_number and point > first and read_number(data, start, end, True)[1] == end
-    if point + 1 < end and byte_at(data, point) == _POINT and _skip_digits(data, point + 1, end) == end:
+    is_number = may_be_number and point > first and is_json_number(data, start, end)
+    if point + 1 < end and byte_at(data, point) == _POINT and skip_digits(data, point + 1, end) == end:
         last = end
         while byte_at(data, last - 1) == _ZERO:
             last -= 1

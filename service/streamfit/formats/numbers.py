@@ -1,28 +1,17 @@
-"""Decimal text to the nearest float. `read_number` is the one grammar of numbers, for messages and files alike.
-
-The digits and the power of ten are each held as the sum of two floats, which gives their product to about 100 bits.
-Where even that cannot settle the last bit, the result is NaN and Python's `float` does the rounding.
-"""
+"""Decimal text to numbers. `find_number` is the one grammar of numbers, for messages and files alike."""
 
 import math
 import re
-from fractions import Fraction
 
 import numpy as np
 
-from streamfit.native.intrinsics import fma, trailing_zeros
+from streamfit.formats.rounding import nearest_float
+from streamfit.native.intrinsics import trailing_zeros
 from streamfit.native.jit import Bytes, Floats, Ints, inner, kernel
 from streamfit.native.texts import Texts, byte_at, word_at
+from streamfit.native.windows import WINDOW, bytes_between, digits_before
 
-_REACH = 280
-_POWERS = np.array(
-    [(float(p), float(p - Fraction(float(p)))) for p in (Fraction(10) ** e for e in range(-_REACH, _REACH + 1))]
-)
-ZEROS = 0x3030303030303030  # cancels the text of eight digits, and leaves their values
-ONES = 0x0101010101010101
-_SHORT = 1000  # a whole part below this is quickest digit by digit
-_TENS = 10 ** np.arange(9)
-_ROOM = 9 * 10**18 // _TENS  # below this, so many more digits still fit 63 bits
+_MOST_DIGITS = 9 * 10**18  # which fits 63 bits
 _MINUS, _PLUS, _POINT, _ZERO, _E = b"-+.0e"
 _SPACE, _APOSTROPHE, _OPEN, _CLOSE = b" '()"
 _TYPOGRAPHIC_MINUS = int.from_bytes("−".encode(), "little")
@@ -40,95 +29,75 @@ def digit_at(data: Bytes, i: int, end: int) -> int:
 
 
 @inner
-def non_digits(values: int) -> int:
-    """Zero in each byte up to the first that is above 9."""
-    return (values | (values + 6 * ONES)) & ~(15 * ONES)
-
-
-@inner
-def _run_length(values: int) -> int:
-    """How many of eight bytes, from the lowest, are below 10."""
-    return trailing_zeros(non_digits(values)) >> 3
-
-
-@inner
-def first_digits(values: int, count: int) -> int:
-    """Pairs of digits, then fours, then all eight; the shift puts zeros in front."""
-    values = values << 4 * (8 - count) << 4 * (8 - count)
-    values = (values * 10 + (values >> 8)) & 0x00FF00FF00FF00FF
-    values = (values * 100 + (values >> 16)) & 0x0000FFFF0000FFFF
-    return (values * 10000 + (values >> 32)) & 0xFFFFFFFF
-
-
-@inner
-def _more_digits(data: Bytes, i: int, end: int, digits: int, tail: float, dropped: int) -> tuple[int, float, int, int]:
-    """Append a run of digits, up to eight at a time. Those that don't fit 63 bits make a fraction, the tail."""
-    while True:
-        values = word_at(data, i, end) ^ ZEROS
-        count = _run_length(values)
-        if digits >= _ROOM[count]:
-            break
-        digits = digits * _TENS[count] + first_digits(values, count)
-        if (count < 8) | (digit_at(data, i + 8, end) > 9):
-            return digits, tail, dropped, i + count
-        i += 8
+def skip_digits(data: Bytes, i: int, end: int) -> int:
     while digit_at(data, i, end) <= 9:
-        if digits < _ROOM[1]:
-            digits = digits * 10 + digit_at(data, i, end)
-        else:
-            dropped += 1
-            tail += digit_at(data, i, end) * _POWERS[_REACH - min(dropped, _REACH), 0]
         i += 1
-    return digits, tail, dropped, i
+    return i
 
 
 @inner
-def _nearest(digits: int, tail: float, exponent: int) -> float:
-    """(digits + tail) × 10^exponent, with 0 ≤ tail < 1."""
-    # Both are exact, so one operation rounds rightly. That holds up to 2⁵³, but full floats fall on either side of it.
-    if digits < 10**12 and abs(exponent) <= 22:
-        power = _POWERS[_REACH + abs(exponent), 0]
-        return float(digits) * power if exponent > 0 else float(digits) / power  # type: ignore[no-any-return]
-    if abs(exponent) > _REACH:
-        return np.nan
-    power, power_rest = _POWERS[_REACH + exponent, 0], _POWERS[_REACH + exponent, 1]
-    whole = float(digits)
-    product = whole * power
-    rest = fma(whole, power, -product) + (whole * power_rest + (float(digits - int(whole)) + tail) * power)
-    doubt = product * 2.0**-95
-    return product + rest if product + (rest + doubt) == product + (rest - doubt) else np.nan
+def _find_digits(data: Bytes, start: int, has_sign: bool, end: int) -> tuple[int, int]:
+    """The index after the whole part, and that after the fraction."""
+    # The usual number is passed without a loop, whose length the processor could not foresee.
+    if start + WINDOW <= len(data):
+        inside = (1 << min(end - start, WINDOW)) - 1
+        others = ~(bytes_between(data, start, _ZERO, _ZERO + 9) & inside | has_sign)
+        point = others & -others & bytes_between(data, start, _POINT, _POINT) & inside
+        if trailing_zeros(others ^ point) < WINDOW:
+            return start + trailing_zeros(others), start + trailing_zeros(others ^ point)
+    point = skip_digits(data, start + has_sign, end)
+    return point, skip_digits(data, point + 1, end) if peek(data, point, end) == _POINT else point
 
 
 @inner
-def read_number(data: Bytes, start: int, end: int, strict: bool) -> tuple[float, int]:
-    """The number at `start` and the index after it, or -1 if there is none. Strict means JSON: no +1, 01, .5 or 5."""
-    negative = peek(data, start, end) == _MINUS
-    i = first = start + (negative or (not strict and peek(data, start, end) == _PLUS))
-    digits, tail, dropped = 0, 0.0, 0
-    while digit_at(data, i, end) <= 9 and digits < _SHORT:
-        digits, i = digits * 10 + digit_at(data, i, end), i + 1
-    if digits >= _SHORT:
-        digits, tail, dropped, i = _more_digits(data, i, end, digits, tail, dropped)
-    whole, fraction, point = i - first, 0, -1
-    if peek(data, i, end) == _POINT:
-        point = i
-        digits, tail, dropped, i = _more_digits(data, i + 1, end, digits, tail, dropped)
-        fraction = i - point - 1
-    exponent = dropped
-    if whole + fraction == 0:
-        return 0.0, -1
-    if strict and (whole == 0 or point == i - 1 or (whole > 1 and byte_at(data, first) == _ZERO)):
-        return 0.0, -1
-    if peek(data, i, end) | 0x20 == _E:
-        sign = peek(data, i + 1, end)
-        i, written = i + 1 + (sign in (_MINUS, _PLUS)), 0
-        if digit_at(data, i, end) > 9:
-            return 0.0, -1
-        while digit_at(data, i, end) <= 9:
-            written, i = min(written * 10 + digit_at(data, i, end), 10**9), i + 1
-        exponent += -written if sign == _MINUS else written
-    value = _nearest(digits, tail, exponent - fraction)
-    return -value if negative else value, i
+def find_number(data: Bytes, start: int, end: int, strict: bool) -> tuple[int, int, int]:
+    """Where the number at `start` has its whole part, its fraction and its exponent end; the last is -1 if it is none.
+
+    Strict means JSON: no +1, 01, .5 or 5.
+    """
+    has_sign = (peek(data, start, end) == _MINUS) | (not strict and peek(data, start, end) == _PLUS)
+    first, (point, stop) = start + has_sign, _find_digits(data, start, has_sign, end)
+    if point == first and (strict or stop <= point + 1):
+        return point, stop, -1
+    if strict and ((stop == point + 1) | ((point > first + 1) & (byte_at(data, first) == _ZERO))):
+        return point, stop, -1
+    if peek(data, stop, end) | 0x20 != _E:
+        return point, stop, stop
+    exponent = stop + 1 + (peek(data, stop + 1, end) in (_MINUS, _PLUS))
+    return point, stop, skip_digits(data, exponent, end) if digit_at(data, exponent, end) <= 9 else -1
+
+
+@inner
+def _value_of_digits(data: Bytes, first: int, point: int, stop: int) -> tuple[int, int]:
+    """Without the point. Returns as many as fit, and how many were dropped after those."""
+    if first > stop - WINDOW > 0:
+        upper, lower = digits_before(data, stop, stop - first - (point < stop), (stop - point - 1) & (WINDOW - 1))
+        if upper < _MOST_DIGITS // 10**16:
+            return upper * 10**16 + lower, 0
+    digits, dropped = 0, 0
+    for i in range(first, stop):
+        if i != point and digits < _MOST_DIGITS // 10:
+            digits = digits * 10 + byte_at(data, i) - _ZERO
+        elif i != point:
+            dropped += 1
+    return digits, dropped
+
+
+@inner
+def number_at(data: Bytes, start: int, point: int, stop: int, after: int) -> float:
+    """The value of what `find_number` found, or NaN if Python must round it."""
+    sign, exponent = byte_at(data, start), 0
+    digits, dropped = _value_of_digits(data, start + ((sign == _MINUS) | (sign == _PLUS)), point, stop)
+    if after > stop:
+        for i in range(stop + 1 + (digit_at(data, stop + 1, after) > 9), after):
+            exponent = min(exponent * 10 + byte_at(data, i) - _ZERO, 10**9)
+        exponent = -exponent if byte_at(data, stop + 1) == _MINUS else exponent
+    return nearest_float(digits, exponent + dropped - max(stop - point - 1, 0), dropped > 0, sign == _MINUS)
+
+
+@inner
+def is_json_number(data: Bytes, start: int, end: int) -> bool:
+    return find_number(data, start, end, True)[2] == end
 
 
 @inner
@@ -149,10 +118,10 @@ def _read_cell(data: Bytes, start: int, end: int) -> float:
         start += 3
     else:
         sign = 1.0
-    value, after = read_number(data, start, end, False)
-    first = peek(data, start, end)
+    first, (point, stop, after) = peek(data, start, end), find_number(data, start, end, False)
     if after != end or (sign < 0 and first in (_MINUS, _PLUS)):
         return np.nan
+    value = number_at(data, start, point, stop, after)
     return sign * value if value == value else -np.inf if first == _MINUS else sign * np.inf
 
 

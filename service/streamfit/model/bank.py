@@ -10,12 +10,13 @@ import numpy as np
 
 from streamfit import limits
 from streamfit.model.network import initial_weights, weight_rows
+from streamfit.model.rotations import Queue, new_queue
 from streamfit.model.rows import LEARNERS, Rows
 from streamfit.model.rules import Rules
-from streamfit.model.shared import UNITS, Work
+from streamfit.model.shared import EFFECT_PLACES, UNITS, Work
 from streamfit.model.state import WITNESSES, Column, ModelState, Shared
 from streamfit.native.intrinsics import square
-from streamfit.native.jit import Floats, Ints, inlined, inner, kernel
+from streamfit.native.jit import Floats, Ints, inlined, inner, kernel, subroutine
 from streamfit.native.records import Record, RecordArray, dtype_of, new_records
 
 # Slot 0 holds the only model. With keys, it learns each key's first row, and answers for keys that have learned none.
@@ -91,6 +92,7 @@ class Scratch(NamedTuple):
     cells: Floats  # a triangle
     columns: RecordArray[Column]  # as a refit works them out
     vectors: Floats
+    queue: Queue  # of rows for one triangle. It is empty between calls.
 
 
 @inlined
@@ -112,7 +114,7 @@ def other_triangle(bank: Bank, state: ModelState) -> Floats:
     return square(bank.other_triangles, state.first_cell, state.width + 1)
 
 
-@inner
+@subroutine
 def _copy_triangle(source: Floats, state: ModelState, target: Floats, start: int, width: int) -> None:
     """Into empty cells. Any new columns go before the target's, which stays last."""
     old, new = square(source, state.first_cell, state.width + 1), square(target, start, width + 1)
@@ -130,12 +132,12 @@ def model_bytes(bank: Bank, width: Any) -> Any:
     return (width > 0) * (_STATE_BYTES + width * column_bytes + 16 * (width + 1) ** 2)
 
 
-def shared_bytes(shared: Shared, rules: Rules) -> int:
+@kernel
+def shared_bytes(shared: RecordArray[Shared], rules: RecordArray[Rules]) -> int:
     """About how much of what the keys share is in use. The rest is zeros, which take next to no room when stored."""
-    examples = min(shared.examples.added, rules.most_examples) * rules.example_width * 2
-    network = 3 * weight_rows(rules) * UNITS * 4 if shared.network.batches else 0
-    effects = shared.level_effects.effects.nbytes if shared.level_effects.evidence.rows else 0
-    return int(examples + network + effects)
+    examples = min(shared[0].examples.added, rules[0].most_examples) * rules[0].example_width * 2
+    network = 3 * weight_rows(rules[0]) * UNITS * 4 if shared[0].network.batches else 0
+    return examples + network + (8 * EFFECT_PLACES if shared[0].level_effects.evidence.rows else 0)
 
 
 @inner
@@ -143,7 +145,7 @@ def is_full(bank: Bank) -> bool:
     return 0 < bank.usage[0].most_bytes <= bank.usage[0].model_bytes
 
 
-@kernel
+@subroutine
 def move_model(source: Bank, state: ModelState, target: Bank, width: int) -> None:
     """Copy the arrays that `state` points at into the target's free space, `width` columns wide, and point it there."""
     usage = target.usage[0]
@@ -205,13 +207,11 @@ def empty_bank(
 
 
 def repacked(bank: Bank, more: Ints) -> Bank:
-    """The same models without gaps, with room for models of `more` widths and for half as much again as there is."""
+    """The same models without gaps, with room for models of `more` widths and for as much again as there is."""
     slots = np.flatnonzero(bank.states["width"])
     columns, cells = space_for(bank.states["width"][slots])
     more_columns, more_cells = space_for(more)
-    packed = empty_bank(
-        bank.rules, bank.terms, bank.degrees, 0, columns * 3 // 2 + more_columns, cells * 3 // 2 + more_cells
-    )
+    packed = empty_bank(bank.rules, bank.terms, bank.degrees, 0, 2 * columns + more_columns, 2 * cells + more_cells)
     packed = packed._replace(shared=bank.shared, counts=bank.counts, states=bank.states, held=bank.held)
     packed.usage[0].model_bytes, packed.usage[0].most_bytes = bank.usage[0].model_bytes, bank.usage[0].most_bytes
     move_models(bank, packed, slots)
@@ -232,4 +232,5 @@ def new_scratch(rules: Rules, terms: RecordArray[Term]) -> Scratch:
         np.empty(size * size),
         new_records(Column, size),
         np.zeros((6, size)),
+        new_queue(size),
     )

@@ -6,8 +6,9 @@ the rows, so that there are always a few dozen that matter. The sum is kept as a
 """
 
 from streamfit.model.bank import Model
+from streamfit.model.rotations import rotate_in
 from streamfit.model.rules import Rules
-from streamfit.model.triangle import decay, rotate_in
+from streamfit.model.triangle import decay
 from streamfit.native.jit import Floats, inner
 
 _ROWS_PER_CLUSTER_ROW = 16  # half of that with a half-life, under which only the latest clusters count

@@ -4,12 +4,12 @@ import numpy as np
 
 from streamfit.model.rules import Rules
 from streamfit.model.triangle import sum_of_squares
-from streamfit.native.jit import Floats, inner, kernel
+from streamfit.native.jit import Floats, subroutine
 
 CONVERGED, ITERATION_LIMIT, COST_ROSE = 0, 1, 2
 
 
-@inner
+@subroutine
 def _residuals(triangle: Floats, first: int, theta: Floats, target_weight: float, residuals: Floats) -> float:
     """r = U [θ; target_weight]; returns rᵀDr over the rows of Φ."""
     target, total = len(triangle) - 1, 0.0
@@ -22,7 +22,7 @@ def _residuals(triangle: Floats, first: int, theta: Floats, target_weight: float
     return total
 
 
-@kernel
+@subroutine
 def descend(triangle: Floats, first: int, rules: Rules, theta: Floats, work: Floats) -> tuple[int, int]:
     """θ ← θ − α ∇E on standardised columns from `first` on. Returns the outcome and the iterations taken.
 

@@ -8,7 +8,7 @@ from streamfit.limits import COLUMNS
 from streamfit.model.bank import Bank, Model, Scratch, model_at, move_model
 from streamfit.model.rows import MISSING_LEVEL, POOLED_LEVEL
 from streamfit.model.rules import Rules
-from streamfit.native.jit import Floats, Ints, inner, kernel
+from streamfit.native.jit import Floats, Ints, inner, subroutine
 
 
 @inner
@@ -45,7 +45,7 @@ def is_complete(values: Floats, levels: Ints) -> bool:
     return complete
 
 
-@kernel
+@subroutine
 def admit_level(bank: Bank, slot: int, term: int, level: int) -> int:
     """The first of a level's columns, or of its pool's, after adding them if need be. The bank must have room."""
     rules, model, size = bank.rules[0], model_at(bank, slot), bank.terms[term].values

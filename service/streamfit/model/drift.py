@@ -7,6 +7,7 @@ The jump test notices within a few rows that the target has moved to another lev
 import math
 
 from streamfit.model.bank import Model
+from streamfit.model.rotations import Queue, flush
 from streamfit.model.state import DriftTest, JumpTest
 from streamfit.model.triangle import sum_of_squares
 from streamfit.native.jit import inner
@@ -47,10 +48,11 @@ def _window_length(model: Model) -> int:
 
 
 @inner
-def errors_have_grown(model: Model, error: float) -> bool:
+def errors_have_grown(model: Model, error: float, queue: Queue) -> bool:
     """Add a row's absolute error to the window, and close that if it is full."""
     test, guards = model.state.drift, model.state.guards
     if test.window_rows == 0:
+        flush(model.triangle, queue)
         test.window_length = max(WINDOW_ROWS, _window_length(model))
     test.window_rows += 1
     test.window_error, test.window_squares = test.window_error + error, test.window_squares + error * error

@@ -8,10 +8,10 @@ jumped, the clock follows, and each held row is given the rest of its weight, so
 from streamfit.model.bank import FALLBACK, Bank, Scratch, model_at
 from streamfit.model.design import design_row
 from streamfit.model.forgetting import decay_to
+from streamfit.model.rotations import rotate_in
 from streamfit.model.rows import Rows
 from streamfit.model.state import WITNESSES, ModelState
-from streamfit.model.triangle import rotate_in
-from streamfit.native.jit import inner, kernel
+from streamfit.native.jit import inner, subroutine
 
 
 @inner
@@ -91,7 +91,7 @@ def _top_up(bank: Bank, scratch: Scratch, index: int) -> None:
         state.rows_to_refit = 0
 
 
-@kernel
+@subroutine
 def settle_held_rows(bank: Bank, scratch: Scratch) -> None:
     clock, held = bank.shared[0].clock, bank.held
     if clock.held == WITNESSES:

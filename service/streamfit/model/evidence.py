@@ -3,13 +3,13 @@
 from streamfit.model.shared import Evidence
 from streamfit.native.jit import inner
 
-_DECAY = 0.5 ** (1 / 1000)
+EVIDENCE_DECAY = 0.5 ** (1 / 1000)
 _MOST_SQUARES = 50.0  # no row counts for more than this many usual rows
 _LEAST_GAIN, _BY_CHANCE = 0.015, 6.0
 
 
 @inner
-def weigh(evidence: Evidence, signal: float, residual: float, decay: float = _DECAY) -> None:
+def weigh(evidence: Evidence, signal: float, residual: float, decay: float) -> None:
     squares, usual = signal * signal + residual * residual, evidence.signal_squares + evidence.residual_squares
     cap = _MOST_SQUARES * usual / (evidence.rows + 1)
     weight = cap / squares if squares > cap > 0 else 1.0
@@ -26,7 +26,7 @@ def slope(evidence: Evidence) -> float:
 
 
 @inner
-def helps(evidence: Evidence, handicap: float = 0.0) -> bool:
+def helps(evidence: Evidence, handicap: float) -> bool:
     """Whether it removes a share of the squared residuals that is worth its cost, and more than chance would."""
     if not evidence.products > 0:
         return False

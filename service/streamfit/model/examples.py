@@ -15,7 +15,7 @@ import numpy as np
 
 from streamfit.model.rules import Rules
 from streamfit.model.shared import KNOT_COUNT, LEVELS, Codes, Examples, Work
-from streamfit.native.jit import Ints, inlined, inner, kernel
+from streamfit.native.jit import Ints, inlined, inner, subroutine
 
 OTHER_LEVEL = LEVELS - 1
 RECENT = 512  # the first examples are the latest rows. The others are a random sample, which slowly forgets.
@@ -67,7 +67,7 @@ def level_code(known: Ints, level: int) -> int:
     return code
 
 
-@inner
+@subroutine
 def encode(examples: Examples, rules: Rules, work: Work) -> None:
     """From the row's numbers and levels to its codes."""
     for j in range(rules.numbers):
@@ -117,7 +117,7 @@ def residual_of(examples: Examples, rules: Rules, index: int) -> float:
     return number_of(examples.codes[index * rules.example_width + j], examples.lows[j], examples.highs[j])
 
 
-@kernel
+@subroutine
 def add_example(examples: Examples, rules: Rules, work: Work) -> None:
     """The row is encoded, but for its residual."""
     is_review, numbers = examples.added >= examples.next_review, work.numbers

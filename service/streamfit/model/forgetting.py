@@ -4,7 +4,7 @@ from streamfit.model.bank import Bank, Model, model_at
 from streamfit.model.clusters import decay_clusters
 from streamfit.model.rules import Rules
 from streamfit.model.triangle import decay
-from streamfit.native.jit import inner, kernel
+from streamfit.native.jit import inner, subroutine
 
 
 @inner
@@ -27,7 +27,7 @@ def decay_to(model: Model, rules: Rules, time: float) -> float:
     return 1.0
 
 
-@kernel
+@subroutine
 def forget_all(bank: Bank, slot: int, resets: int) -> None:
     """Drop the statistics, and the examples unless other keys share them. The last refit serves until the next."""
     model = model_at(bank, slot)

@@ -14,11 +14,11 @@ from streamfit.model.rows import Outcome, Row
 from streamfit.model.state import Extremes, Guards
 from streamfit.model.triangle import delete_dependent_columns, sum_of_squares
 from streamfit.native.intrinsics import square
-from streamfit.native.jit import Floats, inner, kernel
+from streamfit.native.jit import Floats, inner, subroutine
 
 # A value's distance is from the mean, as a multiple of that of the furthest value so far.
 _OUTSIDE = 1.25
-_MOST_BAR = 30.0  # for a feature or a residual, however heavy its tail
+_LEAST_BAR, _MOST_BAR = 2.0, 30.0  # the second for a feature or a residual, however heavy its tail
 _VERY_FAR_FEATURE = 100.0  # such a row would outweigh all the others, so its leverage is no excuse
 GLITCH = 1e6
 _YOUNG_GLITCH = 1e15  # a few rows prove little about a range
@@ -74,13 +74,13 @@ def _bar(furthest: float, deviation: float, rows: float) -> float:
     uniform distribution to 1 for the heaviest of tails.
     """
     tail = min(2 * math.log(furthest / deviation) / math.log(rows), 1.0) if deviation > 0 and rows > 2 else 1.0
-    return 2 * 1000 ** (tail * tail) * _allowance(rows)  # type: ignore[no-any-return]
+    return _LEAST_BAR * 1000 ** (tail * tail) * _allowance(rows)  # type: ignore[no-any-return]
 
 
-@inner
+@subroutine
 def _distance(value: float, low: float, high: float, triangle: Floats, j: int, rows: float) -> tuple[float, float]:
     """A value's distance, and the bar from which values of its column count as far."""
-    if low <= value <= high or value != value:
+    if _is_near(value, low, high):
         return 0.0, 1.0
     if not has_range(low, high):
         return np.inf if abs(value) > _NO_MEASUREMENT * max(1.0, abs(low)) else 0.0, 1.0
@@ -88,7 +88,8 @@ def _distance(value: float, low: float, high: float, triangle: Floats, j: int, r
     mean = triangle[0, j] if weights > 0 else (low + high) / 2
     deviation = math.sqrt(sum_of_squares(triangle, j, 1) / weights) if weights > 0 else 0.0
     furthest = max(high - mean, mean - low, deviation)
-    return abs(value - mean) / furthest, _bar(furthest, deviation, rows)
+    distance = abs(value - mean) / furthest
+    return distance, _bar(furthest, deviation, rows) if distance > _LEAST_BAR else _LEAST_BAR
 
 
 @inner
@@ -150,7 +151,13 @@ def _has_float32_sentinel(x: Floats, width: int) -> bool:
     return found
 
 
-@kernel
+@inner
+def _is_near(value: float, low: float, high: float) -> bool:
+    """Whether its distance is at most _OUTSIDE wherever the mean is, which spares a look at the statistics."""
+    return not max(low - value, value - high) > (_OUTSIDE - 1) * (high - low) / 2
+
+
+@subroutine
 def judge(bank: Bank, slot: int, row: Row, scratch: Scratch, is_on_a_known_line: bool) -> Outcome:
     """LEARNED if nothing speaks against it. For a row in scratch.x that leaves some range.
 
@@ -163,15 +170,22 @@ def judge(bank: Bank, slot: int, row: Row, scratch: Scratch, is_on_a_known_line:
     x[width] = row.target
     if not guards.has_ranges:
         return Outcome.GLITCH if _has_float32_sentinel(x, width) else Outcome.LEARNED
+    is_near = _is_near(row.target, guards.target_low, guards.target_high)
+    for j in range(1, width):
+        is_near &= _is_near(x[j], model.columns[j].low, model.columns[j].high)
+    if is_near:
+        note_ordinary_row(guards)
+        return Outcome.LEARNED
     triangle = square(scratch.cells, 0, width + 1)
-    rows = gather(bank, slot, triangle, scratch.vectors[0])
+    rows = gather(bank, slot, triangle, scratch.queue)
 
     # The signature is the first feature that is outside, which terms made from it would follow, and such a target.
     furthest_feature, has_far_feature, signature, span = 0.0, False, 0.0, np.inf
     for j in range(1, width):
         low, high = model.columns[j].low, model.columns[j].high
         distance, bar = _distance(x[j], low, high, triangle, j, rows)
-        distance **= 1 / _degree(bank, model, j)
+        if distance > _OUTSIDE and _degree(bank, model, j) != 1:
+            distance **= 1 / _degree(bank, model, j)
         if distance > _OUTSIDE:
             signature, span = (signature, span) if furthest_feature else (x[j], high - low)
             furthest_feature = max(furthest_feature, distance)

@@ -85,7 +85,7 @@ def served_factor(spread: Spread, log: float) -> float:
 def learn_factor(spread: Spread, rules: Rules, log: float, size: float, work: Work) -> None:
     """A step up the likelihood of Laplace errors. `size` is the absolute error over the model's mean one."""
     weigh(spread.evidence, log, min(size, 6.0) - 1, _EVIDENCE_DECAY)
-    spread.is_served = helps(spread.evidence)
+    spread.is_served = helps(spread.evidence, 0.0)
     spread.mean_log += 0.01 * log
     gradient = min(size * math.exp(-log), 6.0) - 1
     for j in range(rules.example_width):

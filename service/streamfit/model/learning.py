@@ -2,13 +2,18 @@
 
 import math
 
+import numpy as np
+
 from streamfit.model.bank import Model, Scratch
 from streamfit.model.clusters import add_to_cluster
 from streamfit.model.forgetting import decay_to
+from streamfit.model.rotations import enqueue, flush, rotate_column, rotate_in
 from streamfit.model.rows import POOLED_LEVEL, Row
 from streamfit.model.rules import Rules
-from streamfit.model.triangle import rotate_in
 from streamfit.native.jit import Floats, inner
+
+_MATURE_CELLS = 100_000  # rows × columns
+_ORDINARY_ERROR = 4.0  # times the mean absolute residual, and so too small to count as a jump
 
 
 @inner
@@ -43,17 +48,40 @@ def count_levels(model: Model, rules: Rules, values: Floats, scratch: Scratch) -
 
 
 @inner
-def accumulate(model: Model, rules: Rules, row: Row, time: float, scratch: Scratch) -> float:
-    """[Φ y]ᵀ[Φ y] += w [x y]ᵀ[x y], using up scratch.x. Returns the recursive residual, √w (y − ŷ) / √(1 + w h)."""
-    own, width, rotated = model.state.own, len(model.columns), scratch.vectors[0]
+def _may_wait(model: Model, rules: Rules, error: float) -> bool:
+    """Whether a row may join the queue, which gives no recursive residual: the last refit's error must stand for that.
+
+    It can once the fit has settled, if it is of the usual size. With keys or a half-life, the next row could not join.
+    """
+    state, width = model.state, len(model.columns)
+    is_mature = state.own.rows > 2 * width and state.own.rows * width > _MATURE_CELLS and state.target_unit > 0
+    return is_mature and not rules.is_keyed and rules.half_life == 0 and abs(error) < _ORDINARY_ERROR * state.jump.scale
+
+
+@inner
+def accumulate(model: Model, rules: Rules, row: Row, time: float, error: float, scratch: Scratch) -> float:
+    """[Φ y]ᵀ[Φ y] += w [x y]ᵀ[x y], using up scratch.x. Returns the recursive residual, √w (y − ŷ) / √(1 + w h).
+
+    `error` is y − ŷ by the last refit. Only the triangle's first row is up to date until scratch.queue is flushed.
+    """
+    own, width, queue = model.state.own, len(model.columns), scratch.queue
     share = decay_to(model, rules, time) if rules.half_life > 0 else 1.0
+    rotated, weight = queue.rows[queue.length[0]], row.weight * share
     for j in range(width):
         rotated[j] = scratch.x[j]
-    rotated[width], weight = row.target, row.weight * share
-    weight_left = rotate_in(model.triangle, rotated, weight, 0)
+    rotated[width] = row.target
+    residual = error * math.sqrt(weight * own.rows / (own.rows + width))  # h is width / rows on average
+    if _may_wait(model, rules, residual):
+        weight_left = rotate_column(model.triangle, rotated, weight, np.uint64(0))
+        rotated[0] = 0
+        enqueue(model.triangle, queue, weight_left)
+    else:
+        if queue.length[0]:
+            flush(model.triangle, queue)
+        weight_left = rotate_in(model.triangle, rotated, weight, 0)
+        residual = rotated[width] * math.sqrt(weight_left)
     own.rows, own.rows_ever, own.effective_rows = own.rows + 1, own.rows_ever + 1, own.effective_rows + share
     model.state.rows_to_refit -= 1
-    residual: float = rotated[width] * math.sqrt(weight_left)
     extremes = model.state.extremes
     extremes.residual, extremes.rows = max(extremes.residual, abs(residual)), extremes.rows + 1
     add_to_cluster(model, rules, scratch.x, weight, residual * math.sqrt(weight))

@@ -3,7 +3,7 @@
 They live in a hash table of a fixed size. Where the places that a level may take are full, the rarest makes way.
 """
 
-from streamfit.model.evidence import slope, weigh
+from streamfit.model.evidence import EVIDENCE_DECAY, slope, weigh
 from streamfit.model.shared import EFFECT_PLACES, LevelEffects, Work
 from streamfit.native.jit import inner
 
@@ -46,7 +46,7 @@ def pooled_effects(table: LevelEffects, work: Work) -> tuple[float, float]:
 @inner
 def learn_effects(table: LevelEffects, work: Work, predicted: float, residual: float) -> None:
     """`predicted` is their sum when the prediction was made, and `residual` what they are to explain."""
-    weigh(table.evidence, predicted, residual)
+    weigh(table.evidence, predicted, residual, EVIDENCE_DECAY)
     left = (residual - pooled_effects(table, work)[0]) / work.pooled
     for k in range(work.pooled):
         place, is_known = _place(table, work.pooled_names[k])

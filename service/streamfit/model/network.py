@@ -31,7 +31,7 @@ from streamfit.model.shared import (
     Singles,
     Work,
 )
-from streamfit.native.jit import inner, kernel
+from streamfit.native.jit import inner, subroutine
 from streamfit.native.vectors import Vector, load, root, store, total, where_positive
 
 BATCH = 32
@@ -113,7 +113,7 @@ def _second_layer(weights: Singles, sums: Vector, work: Work) -> tuple[Vector, i
     return where_positive(second, second), count
 
 
-@kernel
+@subroutine
 def evaluate(network: Network, rules: Rules, work: Work) -> tuple[float, float]:
     """The output for the row at hand without its lags, and with them."""
     weights, codes, output = network.averages, work.codes[: rules.example_width], load(network.averages[OUTPUT])
@@ -177,7 +177,7 @@ def _take_step(network: Network, rules: Rules, work: Work) -> None:
         _add_to(network.averages[row], (weights - load(network.averages[row])) * average_rate)
 
 
-@kernel
+@subroutine
 def train(network: Network, examples: Examples, rules: Rules, work: Work) -> None:
     """One mini-batch: the examples that are new since the last, and others at random, the recent more often."""
     count = min(examples.added, rules.most_examples)

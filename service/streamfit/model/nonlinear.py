@@ -7,7 +7,7 @@ from a dwindling sample of the rows and is not evaluated, so it costs next to no
 import math
 
 from streamfit.model import stacking
-from streamfit.model.evidence import helps, slope, weigh
+from streamfit.model.evidence import EVIDENCE_DECAY, helps, slope, weigh
 from streamfit.model.examples import add_example, encode, uniform
 from streamfit.model.level_effects import learn_effects, pooled_effects
 from streamfit.model.network import BATCH, evaluate, train
@@ -15,7 +15,7 @@ from streamfit.model.rules import Rules
 from streamfit.model.shared import LAGS, Examples, Work
 from streamfit.model.state import ModelState, Shared
 from streamfit.model.triangle import sum_of_squares
-from streamfit.native.jit import Floats, inner, kernel
+from streamfit.native.jit import Floats, inner, subroutine
 
 SETTLED_ROWS = 16
 _TRIAL_ROWS = 1500  # every row is sampled at first
@@ -105,7 +105,7 @@ def _judge_network(shared: Shared, rules: Rules, state: ModelState, residual: fl
     network, examples, signals = shared.network, shared.examples, work.signals
     if signals[stacking.NETWORK] == 0:  # it was not asked when the row was predicted
         _add_network_signals(shared, rules, state, work)
-    weigh(network.evidence, signals[stacking.NETWORK] / state.target_unit, residual)
+    weigh(network.evidence, signals[stacking.NETWORK] / state.target_unit, residual, EVIDENCE_DECAY)
     # A young fit errs by about columns / rows of the noise. That mends itself, so removing some of it earns nothing.
     network.youth += 0.01 * (min(state.width / (state.own.rows + state.others.rows + 1), 1.0) - network.youth)
     network.is_served = helps(network.evidence, network.youth / 2)
@@ -114,7 +114,7 @@ def _judge_network(shared: Shared, rules: Rules, state: ModelState, residual: fl
     network.explained += max(0.002, 2 / (examples.added + 1)) * (explained - network.explained)
 
 
-@kernel
+@subroutine
 def learn_nonlinear(shared: Shared, rules: Rules, state: ModelState, target: float, work: Work) -> None:
     """Each part learns what the exact fit and the other part leave. An example is encoded already."""
     network, examples, unit = shared.network, shared.examples, state.target_unit

@@ -4,12 +4,13 @@ import numpy as np
 
 from streamfit.model.bank import FALLBACK, Bank, Model, Scratch, model_at, other_triangle
 from streamfit.model.descent import COST_ROSE, descend
+from streamfit.model.rotations import Queue, enqueue, flush
 from streamfit.model.rules import Rules
 from streamfit.model.sgd import rebase
 from streamfit.model.state import Column
-from streamfit.model.triangle import add_triangle, back_substitute, decay, rotate_in, rounding_noise, sum_of_squares
+from streamfit.model.triangle import add_triangle, back_substitute, decay, rounding_noise, sum_of_squares
 from streamfit.native.intrinsics import square
-from streamfit.native.jit import Floats, inner, kernel
+from streamfit.native.jit import Floats, inner, subroutine
 from streamfit.native.records import RecordArray
 
 _PRIOR_ROWS = 2.0  # the shrinkage weighs as much as this many rows, so it fades as 1/N
@@ -18,13 +19,14 @@ _ROWS_TO_SHOW_SIZE, _OVERSIZED = 4, 10.0
 _USUAL_INTERVAL = 1000
 
 
-@kernel
-def gather(bank: Bank, slot: int, triangle: Floats, spare: Floats) -> float:
+@subroutine
+def gather(bank: Bank, slot: int, triangle: Floats, queue: Queue) -> float:
     """Put a model's own and others' statistics together, decayed to one moment. Returns their effective rows."""
     model, half_life = model_at(bank, slot), bank.rules[0].half_life
     own, others = model.state.own, model.state.others
+    flush(model.triangle, queue)
     for i in range(len(triangle)):
-        for j in range(len(triangle)):
+        for j in range(np.uint64(i), np.uint64(len(triangle))):
             triangle[i, j] = model.triangle[i, j]
     if others.rows == 0:
         return own.effective_rows
@@ -33,7 +35,7 @@ def gather(bank: Bank, slot: int, triangle: Floats, spare: Floats) -> float:
         now = max(own.decayed_to, others.decayed_to)
         ours, theirs = 0.5 ** ((now - own.decayed_to) / half_life), 0.5 ** ((now - others.decayed_to) / half_life)
     decay(triangle, ours)
-    add_triangle(triangle, other_triangle(bank, model.state), theirs, spare)
+    add_triangle(triangle, other_triangle(bank, model.state), theirs, queue)
     return ours * own.effective_rows + theirs * others.effective_rows
 
 
@@ -111,12 +113,14 @@ def _solve(model: Model, rules: Rules, triangle: Floats, scratch: Scratch, penal
 
     Returns False if gradient descent made the cost rise.
     """
-    fit, x, theta, target = scratch.columns, scratch.vectors[0], scratch.vectors[2], len(triangle) - 1
+    fit, queue, theta, target = scratch.columns, scratch.queue, scratch.vectors[2], len(triangle) - 1
     for j in range(target):
-        for k in range(j, target):
+        x = queue.rows[queue.length[0]]
+        for k in range(target):
             x[k] = k == j
         x[target], theta[j] = fit[j].coefficient if j else 0.0, model.columns[j].coefficient
-        rotate_in(triangle, x, penalties[j], j)
+        enqueue(triangle, queue, penalties[j])
+    flush(triangle, queue)
     if rules.descent_iterations == 0:
         back_substitute(triangle, target, theta)
     elif descend(triangle, np.int64(1), rules, theta, scratch.vectors[3:])[0] == COST_ROSE:  # type: ignore[arg-type]
@@ -127,12 +131,12 @@ def _solve(model: Model, rules: Rules, triangle: Floats, scratch: Scratch, penal
     return True
 
 
-@kernel
+@subroutine
 def refit(bank: Bank, slot: int, scratch: Scratch) -> None:
     rules, model, fit, penalties = bank.rules[0], model_at(bank, slot), scratch.columns, scratch.vectors[1]
     state, width = model.state, len(model.columns)
     triangle = square(scratch.cells, 0, width + 1)
-    effective_rows, rows = gather(bank, slot, triangle, scratch.vectors[0]), state.own.rows + state.others.rows
+    effective_rows, rows = gather(bank, slot, triangle, scratch.queue), state.own.rows + state.others.rows
     # Young statistics change fast, and so do those that forget.
     interval = min(max(min(rows // 3, 10), rows // 8), int(effective_rows / 2))
     state.rows_to_refit = max(1, min(interval, rules.refit_every or _USUAL_INTERVAL))

@@ -4,7 +4,7 @@ from streamfit.model.bank import Bank, Scratch, model_at
 from streamfit.model.design import design_row
 from streamfit.model.rows import Row
 from streamfit.model.triangle import delete_column, delete_dependent_columns
-from streamfit.native.jit import Floats, Ints, inner, kernel
+from streamfit.native.jit import Floats, Ints, inner, subroutine
 
 _CANCELLED = 1e-9  # a pivot that shrinks to this share of itself was made by the row alone
 
@@ -29,7 +29,7 @@ def rotate_out(triangle: Floats, x: Floats, weight: float) -> None:
         weight *= had / left
 
 
-@kernel
+@subroutine
 def remove_row(bank: Bank, row: Row, values: Floats, levels: Ints, scratch: Scratch) -> bool:
     """Returns whether the row was in the statistics."""
     rules, model = bank.rules[0], model_at(bank, row.slot)

@@ -19,7 +19,7 @@ from streamfit.model.shared import Work
 from streamfit.model.smearing import learn_smearing, smearing_variance
 from streamfit.model.state import ModelState, Recent, Shared
 from streamfit.native.jit import inner
-from streamfit.native.vectors import Vector, load, total
+from streamfit.native.vectors import Vector
 
 _NEVER_NEGATIVE_ROWS = 100
 
@@ -43,7 +43,10 @@ def _add_recent_signals(recent: Recent, work: Work) -> None:
 @inner
 def _stacked(shared: Shared, blend: float, work: Work) -> float:
     work.signals[stacking.BLEND] = blend - work.fit
-    return total(load(shared.stacking.weights) * load(work.signals))
+    stacked = 0.0
+    for k in range(stacking.SIGNALS):  # not as a vector, whose load would wait for the signals that were just written
+        stacked += shared.stacking.weights[k] * work.signals[k]
+    return stacked
 
 
 @inner

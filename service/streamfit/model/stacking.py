@@ -7,7 +7,7 @@ While it helps little it is idle, and learns from a sample of the rows.
 
 import math
 
-from streamfit.model.evidence import helps, weigh
+from streamfit.model.evidence import EVIDENCE_DECAY, helps, weigh
 from streamfit.model.shared import Evidence, Stacking
 from streamfit.native.jit import Floats, inner
 from streamfit.native.vectors import Vector, load, store
@@ -56,7 +56,7 @@ def learn_stacking(
     stacking: Stacking, signals: Floats, stacked: float, residual: float, weight: float, handicap: float, cells: Floats
 ) -> None:
     """`residual` is the blend's. `weight` is 1 / a squared error, so that the sums are free of units."""
-    weigh(stacking.evidence, stacked * math.sqrt(weight), residual * math.sqrt(weight))
+    weigh(stacking.evidence, stacked * math.sqrt(weight), residual * math.sqrt(weight), EVIDENCE_DECAY)
     signals[_TARGET] = residual
     weighted = load(signals) * weight
     for i in range(SIGNALS):

@@ -7,75 +7,61 @@ weights and the means, and the last diagonal entry is the residual sum of square
 
 import numpy as np
 
-from streamfit.native.intrinsics import fma
-from streamfit.native.jit import Floats, Ints, inner, kernel
+from streamfit.model.rotations import NEGLIGIBLE, Queue, enqueue, flush, new_queue, rotate_in
+from streamfit.native.jit import Floats, Ints, inner, kernel, subroutine
 
-_NEGLIGIBLE = 1e-290  # smaller pivots would slow the processor, and their reciprocals overflow
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-@inner
-def rotate_in(triangle: Floats, x: Floats, weight: float, first: int) -> float:
-    """Add weight · x xᵀ by Givens rotations. x counts as 0 before `first`, and is used up.
-
-    Its last entry ends as the row's residual under the fit so far. Returns the weight of that: w / (1 + w h).
-    """
-    size, weight_left = np.uint64(len(triangle)), weight
-    for i in range(np.uint64(first), size):
-        pivot, weight_left = x[i], weight
-        if pivot == 0:
-            continue
-        total = fma(weight, pivot * pivot, triangle[i, i])
-        if total < _NEGLIGIBLE:
-            continue
-        keep, take = triangle[i, i] / total, weight * pivot / total
-        triangle[i, i] = total
-        # From the far end, so that vector loads line up with the last column's stores.
-        row, k = triangle[i], size
-        while k > i + np.uint64(1):
-            k -= np.uint64(1)
-            value, old = x[k], row[k]
-            x[k], row[k] = fma(-pivot, old, value), fma(keep, old, take * value)
-        weight *= keep
-        if weight == 0 and i + np.uint64(1) < size:
-            return 0.0
-    return weight_left
-
-
 @kernel
-def rotate_rows(triangle: Floats, rows: Floats, weights: Floats) -> None:
+def _rotate_rows(triangle: Floats, rows: Floats, weights: Floats, queue: Queue) -> None:
     for i in range(len(rows)):
-        rotate_in(triangle, rows[i], weights[i], 0)
+        for j in range(len(triangle)):
+            queue.rows[queue.length[0], j] = rows[i, j]
+        enqueue(triangle, queue, weights[i])
+    flush(triangle, queue)
+
+
+def rotate_rows(triangle: Floats, rows: Floats, weights: Floats) -> None:
+    _rotate_rows(triangle, rows, weights, new_queue(len(triangle)))
 
 
 @inner
-def add_triangle(triangle: Floats, other: Floats, weight: float, x: Floats) -> None:
+def add_triangle(triangle: Floats, other: Floats, weight: float, queue: Queue) -> None:
     """Add weight times the statistics of `other`, which has the same columns: its rows of U, weighted by D."""
     for i in range(len(other)):
         if other[i, i] > 0:
-            for j in range(i, len(other)):
-                x[j] = other[i, j] if j > i else 1.0
-            rotate_in(triangle, x, weight * other[i, i], i)
+            x = queue.rows[queue.length[0]]
+            for j in range(len(other)):
+                x[j] = other[i, j] if j > i else j == i
+            enqueue(triangle, queue, weight * other[i, i])
+    flush(triangle, queue)
 
 
 @kernel
-def merge(triangle: Floats, other: Floats, weight: float, columns: Ints, x: Floats) -> None:
-    """As `add_triangle`, where column j of `other` is our columns[j]. Several may share one of ours."""
+def _merge(triangle: Floats, other: Floats, weight: float, columns: Ints, queue: Queue) -> None:
     for i in range(len(other)):
         if other[i, i] > 0:
+            x = queue.rows[queue.length[0]]
             for j in range(len(triangle)):
                 x[j] = 0
             x[columns[i]] = 1
             for j in range(i + 1, len(other)):
                 x[columns[j]] += other[i, j]
-            rotate_in(triangle, x, weight * other[i, i], 0)
+            enqueue(triangle, queue, weight * other[i, i])
+    flush(triangle, queue)
+
+
+def merge(triangle: Floats, other: Floats, weight: float, columns: Ints) -> None:
+    """As `add_triangle`, where column j of `other` is our columns[j]. Several may share one of ours."""
+    _merge(triangle, other, weight, columns, new_queue(len(triangle)))
 
 
 @inner
 def decay(triangle: Floats, factor: float) -> None:
     """Multiply every past row's weight by `factor`."""
     for i in range(len(triangle)):
-        triangle[i, i] = triangle[i, i] * factor if triangle[i, i] * factor > _NEGLIGIBLE else 0
+        triangle[i, i] = triangle[i, i] * factor if triangle[i, i] * factor > NEGLIGIBLE else 0
 
 
 @inner
@@ -103,7 +89,7 @@ def rounding_noise(rows: int) -> float:
     return 40 * _EPSILON * float(np.sqrt(rows + 10.0))
 
 
-@kernel
+@subroutine
 def delete_column(triangle: Floats, column: int) -> None:
     """The rest of its row may be a real observation, so that moves down instead of being dropped."""
     rotate_in(triangle, triangle[column], triangle[column, column], column + 1)
@@ -111,7 +97,7 @@ def delete_column(triangle: Floats, column: int) -> None:
         triangle[column, k] = 0
 
 
-@kernel
+@subroutine
 def delete_dependent_columns(triangle: Floats, rows: int) -> None:
     """Those whose pivots are rounding noise. It is quicker and rougher than the test in `solve`."""
     for j in range(1, len(triangle) - 1):

@@ -16,8 +16,14 @@ Floats = NDArray[np.float64]
 Bytes = NDArray[np.uint8]
 
 
-def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
-    return numba.float64(a, b, c), lambda _context, builder, _signature, operands: builder.fma(*operands)
+def _multiply_wide(_context: Any, a: Any, b: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(value, wide) for value in values))
+        halves = builder.lshr(product, wide(64)), product
+        return cgutils.pack_array(builder, [builder.trunc(half, ir.IntType(64)) for half in halves])
+
+    return numba.types.UniTuple(numba.uint64, 2)(numba.uint64, numba.uint64), emit
 
 
 def _copy_bytes(_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
@@ -77,9 +83,10 @@ load_word: Callable[[Bytes, int], int] = intrinsic(_load_word)
 square: Callable[[Floats, int, int], Floats] = intrinsic(_square)
 # prefetch(array, start, count): begin to load array[start : start + count] into the cache.
 prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)
-# fma(a, b, c): a * b + c, rounded once.
-fma: Callable[[float, float, float], float] = intrinsic(_fma)
+# multiply_wide(a, b): the upper and the lower word of the product of two unsigned words.
+multiply_wide: Callable[[np.uint64, np.uint64], tuple[np.uint64, np.uint64]] = intrinsic(_multiply_wide)
 # copy_bytes(target, at, source, start, count) returns at + count.
 copy_bytes: Callable[[Bytes, int, Bytes, int, int], int] = intrinsic(_copy_bytes)
 # trailing_zeros(word): how many of its lowest bits are 0.
 trailing_zeros: Callable[[int], int] = numbers.trailing_zeros
+leading_zeros: Callable[[int], int] = numbers.leading_zeros

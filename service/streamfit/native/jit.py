@@ -1,20 +1,20 @@
 """How the row-by-row loops are compiled.
 
 A `kernel` is called from Python, releases the GIL and is cached on disk. An `inner` function is compiled into the
-kernels that call it, and is plain Python when a test calls it. Neither allocates, so numba's reference counting,
-which would cost more than the arithmetic, is off.
+kernels that call it, and is plain Python when a test calls it. A `subroutine` is an inner function that stays a
+call, since it is large or seldom needed. None allocates, so numba's reference counting, which would cost more than the
+arithmetic, is off.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from streamfit.native.cache import KernelCache
+from streamfit.native.parts import register_part
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -23,17 +23,23 @@ Flags = NDArray[np.bool_]
 Records = NDArray[Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
-    return cast(Function, register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    register_part(function, _OPTIONS, "alwaysinline")
+    return function
+
+
+def subroutine(function: Function) -> Function:
+    register_part(function, _OPTIONS, "noinline")
+    return function
 
 
 def inlined(function: Function) -> Function:
@@ -45,9 +51,3 @@ def awaits_compiling(function: Callable[..., Any]) -> bool:
     """Whether a kernel is not in the cache yet, and could be put there."""
     cache: KernelCache = cast(Any, function)._cache
     return cache.is_empty and cache.is_writable
-
-
-def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """A kernel with its arguments, skipping the type lookup that costs several microseconds at each call."""
-    compiled = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
-    return functools.partial(compiled, *arguments)

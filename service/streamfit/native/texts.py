@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,9 +79,15 @@ class Texts:
 
     def tolist(self) -> list[bytes]:
         """Every row as bytes; an absent one is empty."""
-        packed = Texts.joined([self])
-        data = packed.data.tobytes()
-        return [data[start:end] for start, end in zip(packed.start.tolist(), packed.end.tolist(), strict=True)]
+        ends = np.cumsum(self.sizes)
+        _pack(self.data, self.start, self.end, packed := np.empty(ends[-1:].sum(), np.uint8), 0)
+        data = packed.tobytes()
+        return [data[start:end] for start, end in itertools.pairwise([0, *ends.tolist()])]
+
+    def hashes(self) -> Ints:
+        """None is negative. They are stored, so they must stay the same in every release."""
+        _hash_all(self.data, self.start, self.end, hashes := np.empty(len(self), np.int64))
+        return hashes
 
     def distinct(self) -> tuple[Ints, Ints]:
         """A code for each row (-1 if absent), counting up by first appearance, and each code's first row."""
@@ -133,6 +140,12 @@ def _pack(data: Bytes, start: Ints, end: Ints, out: Bytes, at: int) -> int:
     for row in range(len(start)):
         at = copy_bytes(out, at, data, start[row], end[row] - start[row])
     return at
+
+
+@kernel
+def _hash_all(data: Bytes, start: Ints, end: Ints, hashes: Ints) -> None:
+    for row in range(len(start)):
+        hashes[row] = hash_bytes(data, start[row], end[row], 0)
 
 
 @kernel

@@ -2,13 +2,14 @@
 
 numba does not vectorise loops this short by itself. With this type, twelve SGD learners or a layer of 32 units read as
 they would in numpy, and cost little more than one. A vector is `DOUBLES` float64s or `SINGLES` float32s, as the array
-that it is loaded from. It has + - * / with another of its kind or with a number, and the functions below.
+that it is loaded from, or a stretch of four float64s. It has + - * / with another of its kind or with a number,
+and the functions below.
 """
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -20,19 +21,20 @@ from numpy.typing import NDArray
 
 DOUBLES, SINGLES = 12, 32
 Vector = NDArray[Any]
+Numbers = TypeVar("Numbers", float, Vector)
 
 
 class _VectorType(numba.types.Type):  # type: ignore[misc]
-    def __init__(self, number: Any) -> None:
-        super().__init__(f"vector of {number}")
-        self.number = number
+    def __init__(self, number: Any, count: int = 0) -> None:
+        self.number, self.count = number, count or (DOUBLES if number == numba.float64 else SINGLES)
+        super().__init__(f"vector of {self.count} {number}")
 
     @property
     def registers(self) -> Any:
         """Not one long vector, which LLVM takes apart into numbers at every branch."""
         if self.number == numba.float64:
-            return ir.ArrayType(ir.VectorType(ir.DoubleType(), 4), DOUBLES // 4)
-        return ir.ArrayType(ir.VectorType(ir.FloatType(), 8), SINGLES // 8)
+            return ir.ArrayType(ir.VectorType(ir.DoubleType(), 4), self.count // 4)
+        return ir.ArrayType(ir.VectorType(ir.FloatType(), 8), self.count // 8)
 
 
 @register_model(_VectorType)
@@ -47,6 +49,19 @@ def load(values: NDArray[Any]) -> Vector:
 
 def store(values: NDArray[Any], vector: Vector) -> None:
     values[: len(vector)] = vector
+
+
+def load_four(values: NDArray[np.float64], start: Any) -> Vector:
+    return values[start : start + 4].copy()
+
+
+def store_at(values: NDArray[Any], start: Any, vector: Vector) -> None:
+    values[start : start + len(vector)] = vector
+
+
+def fma(a: float, b: Numbers, c: Numbers) -> Numbers:
+    """a · b + c. A kernel rounds only once."""
+    return a * b + c
 
 
 def first(vector: Vector) -> float:
@@ -85,14 +100,23 @@ def _compiled(function: Any, result: Callable[..., Any], *kinds: Any) -> Callabl
     return register
 
 
-def _pointers(context: Any, builder: Any, kind: Any, array: Any) -> list[Any]:
-    registers = _VectorType(kind.dtype).registers
-    start = builder.bitcast(context.make_array(kind)(context, builder, array).data, registers.element.as_pointer())
-    return [builder.gep(start, [cgutils.int32_t(i)], source_etype=registers.element) for i in range(registers.count)]
+def _pointers(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> list[Any]:
+    """To the registers' places in the first argument, from any index that the second gives."""
+    start, register = context.make_array(signature.args[0])(context, builder, args[0]).data, vector.registers.element
+    if len(args) > 1 and isinstance(signature.args[1], numba.types.Integer):
+        start = builder.gep(start, [args[1]])
+    start = builder.bitcast(start, register.as_pointer())
+    return [builder.gep(start, [cgutils.int32_t(i)], source_etype=register) for i in range(vector.registers.count)]
 
 
 def _shuffled(builder: Any, register: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(register, register, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
+
+
+def broadcast(builder: Any, register: Any, number: Any) -> Any:
+    """A register of this type with the number in every lane."""
+    one = builder.insert_element(register(ir.Undefined), number, cgutils.int32_t(0))
+    return _shuffled(builder, one, [0] * register.count)
 
 
 def _folded(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
@@ -104,20 +128,42 @@ def _folded(builder: Any, vector: Any, join: Callable[[Any, Any], Any]) -> Any:
     return join(*(builder.extract_element(rest, cgutils.int32_t(i)) for i in (0, 1)))
 
 
-@_compiled(load, lambda array: _VectorType(array.dtype), numba.types.Array)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pointers, register = (
-        _pointers(context, builder, signature.args[0], args[0]),
-        signature.return_type.registers.element,
-    )
-    return cgutils.pack_array(builder, [builder.load(pointer, align=4, typ=register) for pointer in pointers])
+    vector = signature.return_type
+    pointers = _pointers(context, builder, signature, args, vector)
+    return cgutils.pack_array(builder, [builder.load(at, align=4, typ=vector.registers.element) for at in pointers])
 
 
-@_compiled(store, lambda *_: numba.void, numba.types.Array, _VectorType)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    for i, pointer in enumerate(_pointers(context, builder, signature.args[0], args[0])):
-        builder.store(builder.extract_value(args[1], i), pointer, align=4)
+    for i, pointer in enumerate(_pointers(context, builder, signature, args, signature.args[-1])):
+        builder.store(builder.extract_value(args[-1], i), pointer, align=4)
     return context.get_dummy_value()
+
+
+_compiled(load, lambda array: _VectorType(array.dtype), numba.types.Array)(_load)
+_compiled(load_four, lambda array, _: _VectorType(array.dtype, 4), numba.types.Array, numba.types.Integer)(_load)
+_compiled(store, lambda *_: numba.void, numba.types.Array, _VectorType)(_store)
+_compiled(store_at, lambda *_: numba.void, numba.types.Array, numba.types.Integer, _VectorType)(_store)
+
+
+def _call(builder: Any, instruction: str, *registers: Any) -> Any:
+    kind = registers[0].type
+    name, signature = f"llvm.{instruction}.v{kind.count}{kind.element.intrinsic_name}", [kind] * len(registers)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, signature), name), registers
+    )
+
+
+@_compiled(fma, lambda *_: numba.float64, numba.types.Float, numba.types.Float, numba.types.Float)
+def _fma(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    return builder.fma(*args)
+
+
+@_compiled(fma, lambda _a, b, _c: b, numba.types.Float, _VectorType, _VectorType)
+def _vector_fma(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    a = broadcast(builder, signature.return_type.registers.element, args[0])
+    pairs = zip(*(cgutils.unpack_tuple(builder, vector) for vector in args[1:]), strict=True)
+    return cgutils.pack_array(builder, [_call(builder, "fma", a, b, c) for b, c in pairs])
 
 
 @_compiled(first, lambda vector: vector.number, _VectorType)
@@ -136,20 +182,18 @@ def _least(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
 
 
 @_compiled(root, lambda vector: vector, _VectorType)
-def _root(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    register = signature.return_type.registers.element
-    name = f"llvm.sqrt.v{register.count}{register.element.intrinsic_name}"
-    sqrt = cgutils.get_or_insert_function(builder.module, ir.FunctionType(register, [register]), name)
-    return cgutils.pack_array(builder, [builder.call(sqrt, [part]) for part in cgutils.unpack_tuple(builder, args[0])])
+def _root(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    return cgutils.pack_array(
+        builder, [_call(builder, "sqrt", part) for part in cgutils.unpack_tuple(builder, args[0])]
+    )
 
 
 def _elementwise(function: Any, apply: Callable[[Any, Any, Any], Any]) -> None:
     def registers_of(context: Any, builder: Any, kind: Any, value: Any, vector: Any) -> Any:
         if kind == vector:
             return cgutils.unpack_tuple(builder, value)
-        register, number = vector.registers.element, context.cast(builder, value, kind, vector.number)
-        one = builder.insert_element(register(ir.Undefined), number, cgutils.int32_t(0))
-        return [_shuffled(builder, one, [0] * register.count)] * vector.registers.count
+        number = context.cast(builder, value, kind, vector.number)
+        return [broadcast(builder, vector.registers.element, number)] * vector.registers.count
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = (

@@ -1,6 +1,7 @@
 """What a caller passes besides the rows: settings, targets and weights. Each is checked once, here."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -39,8 +40,14 @@ def changed(settings: ModelSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in SETTINGS if getattr(settings, name) != SETTINGS[name].default}
 
 
+def is_pandas(frame: Any) -> bool:
+    """narwhals' own test takes ten times as long, which shows in calls of a thousand rows."""
+    return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
+
+
 def has_other_index(frame: Any, values: Any) -> bool:
-    are_indexed = nw.dependencies.is_pandas_like_series(values) and nw.dependencies.is_pandas_like_dataframe(frame)
+    is_indexed = is_pandas(frame) or nw.dependencies.is_pandas_like_dataframe(frame)
+    are_indexed = is_indexed and nw.dependencies.is_pandas_like_series(values)
     return are_indexed and not values.index.equals(frame.index)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from streamfit.engine.models import Models
 from streamfit.engine.task import Task
 from streamfit.model.rows import Event, Rows
 from streamfit.native.records import RecordArray
@@ -23,10 +24,12 @@ _BROUGHT_BY_THE_TARGET = "offset", "arrived_at", "time", "target", "raw_target",
 class OneRow:
     """Views of a row's bytes, which the fast path makes once."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, models: Models) -> None:
         self.rows, self.record = rows, rows.records.view(np.uint8).data
-        fields = (rows.records[name] for name in ("slot", "time", "offset_term"))
-        self.identity = [part.data for part in (rows.values, rows.levels, *fields)]
+        formula = models.formula
+        is_used = {"slot": models.settings.key, "time": formula.has_time, "offset_term": formula.offsets}
+        parts = rows.values, rows.levels, *(rows.records[name] for name in is_used if is_used[name])
+        self.identity = [part.data.cast("B") for part in parts if part.size]
 
 
 class Asked:

@@ -17,12 +17,14 @@ import numpy as np
 from streamfit.features.program import Role, expand
 from streamfit.formats.schema import Kind
 from streamfit.model.rows import Outcome, Rows, new_events
-from streamfit.native.jit import Floats, bound
+from streamfit.native.binding import bound
+from streamfit.native.jit import Floats
+from streamfit.python.arguments import is_pandas
 from streamfit.python.asked import OneRow
 from streamfit.python.task import CalledTask, weigh
 
 _MOST_ROWS, _MOST_SIZES = 4096, 8
-_are_plain = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")]).issuperset
+_PLAIN = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")])
 
 
 class FastPath:
@@ -32,7 +34,8 @@ class FastPath:
         formula, self._order = task.formula, np.arange(count)
         self.inputs = np.zeros((len(formula.schema.inputs), count))
         self.rows = rows = Rows.blank(count, formula.values, len(formula.categorical_terms))
-        self.buffer, self.slots, self.predictions = self.inputs.data, rows.records["slot"], rows.records["prediction"]
+        self.buffer, self.slots = self.inputs.reshape(-1).data, rows.records["slot"]
+        self.predictions = rows.records["prediction"]
         self._roles, faults = bytearray(count), np.empty(count, np.int64)
         self._unlabelled, self._labelled, self._learned = (
             bytes([code]) * count for code in (Role.UNLABELLED, Role.LABELLED, Outcome.LEARNED)
@@ -46,19 +49,21 @@ class FastPath:
         self._outcomes, self._offsets = self.events["outcome"], rows.records["offset"]
         self._learn, self._ask = (task.models.bind(rows, events) for events in (self.events, questions))
         self._weights, self._recall, self.count = rows.records["weight"], task.asked.recall, count
-        self.first_row = OneRow(rows.cut(slice(1)))
+        self.first_row = OneRow(rows.cut(slice(1)), task.models)
+
+    def _decline(self) -> bool:
+        self._roles[:] = self._labelled  # or the role of a label or a reject would stand for the next row
+        return False
 
     def predict(self) -> bool:
-        self._roles[:] = self._labelled
         if self._expand() or self._roles != self._unlabelled:
-            return False
+            return self._decline()
         self._ask()
         return True
 
     def learn(self, first_offset: int, weights: Floats | None, may_recall: bool) -> bool:
-        self._roles[:] = self._labelled
         if self._expand() or self._roles != self._labelled:
-            return False
+            return self._decline()
         if self.count == 1:
             self._offsets[0] = first_offset
         else:
@@ -77,12 +82,11 @@ class FastPath:
 
 def _matrix(frame: Any, names: Sequence[Any], fields: list[str]) -> Floats | None:
     """The fields as [field, row], if the frame has them all and they are plain numbers."""
-    is_pandas = nw.dependencies.is_pandas_dataframe(frame)
-    if is_pandas and names == fields:
+    if is_pandas(frame) and names == fields:
         values = frame.to_numpy().T
     elif not fields or not set(fields) <= set(names):
         return None
-    elif is_pandas:
+    elif is_pandas(frame):
         values = frame.take([names.index(name) for name in fields], axis=1).to_numpy().T
     else:
         chosen = nw.from_native(frame)[:, fields]
@@ -112,8 +116,8 @@ class FastPaths:
         self._numbers, self._key = [inputs[i].field for i in numeric], settings.key
         self._get_numbers = _getter(self._numbers)
         self._cells = np.array([*numeric, [field for field, _ in inputs].index(target)])
-        self._target_place = int(np.searchsorted(numeric, self._cells[-1]))
-        self._pack = struct.Struct("".join("d" if i in self._cells else "8x" for i in range(len(inputs)))).pack_into
+        self._target_cell = int(self._cells[-1])
+        self._pack = struct.Struct("".join("d" if i in numeric else "8x" for i in range(len(inputs)))).pack_into
         is_plain = (
             not (formula.schema.times or settings.missing or settings.updates or formula.lags or formula.offsets)
             and set(levels) == formula.text_inputs.keys()
@@ -138,12 +142,12 @@ class FastPaths:
         path = self._paths.get(1) or self._path(1)
         try:
             # A defaultdict would make up a value for a field that it lacks.
-            values = [*(self._get_numbers(x) if type(x) is dict else map(x.get, self._numbers))]
-            values.insert(self._target_place, y)
-            if not _are_plain(map(type, values)):
+            values = self._get_numbers(x) if type(x) is dict else [*map(x.get, self._numbers)]
+            if not (_PLAIN.issuperset(map(type, values)) and type(y) in _PLAIN):
                 return None
             self._pack(path.buffer, 0, *values)
-        except (KeyError, struct.error):  # a field is absent, or an integer is beyond any float
+            path.buffer[self._target_cell] = float(y)  # type: ignore[call-overload]
+        except (KeyError, OverflowError, struct.error):  # a field is absent, or an integer is beyond any float
             return None
         return path if self.takes_frames or self._find_names(x, path) else None
 

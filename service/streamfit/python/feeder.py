@@ -19,7 +19,7 @@ from streamfit.formats.columns import decode
 from streamfit.formats.json.values import messages_of
 from streamfit.native.jit import Floats
 from streamfit.node.merging import merged
-from streamfit.python.arguments import checked_weights, for_each_row
+from streamfit.python.arguments import checked_weights, for_each_row, is_pandas
 from streamfit.python.complaints import FieldWatch, complain_of_rejects, names_in
 from streamfit.python.fast_path import FastPath, FastPaths
 from streamfit.python.kept_rows import KeptRows, Stored
@@ -29,7 +29,7 @@ from streamfit.state import model_file
 
 
 def column_names(frame: Any) -> list[str]:
-    if nw.dependencies.is_pandas_dataframe(frame):
+    if is_pandas(frame):
         names = frame.columns.tolist()
     elif nw.dependencies.is_into_dataframe(frame):
         names = nw.from_native(frame).columns

@@ -14,7 +14,7 @@ from streamfit.features.completion import as_saved, has_dot, unordered_fields, w
 from streamfit.features.formula import Formula
 from streamfit.node.merging import check_mergeable
 from streamfit.python.answers import as_published, explanations, frame_like, intervals
-from streamfit.python.arguments import changed, settings_of
+from streamfit.python.arguments import changed, is_pandas, settings_of
 from streamfit.python.completing import completed_from_frame, completed_from_rows
 from streamfit.python.feeder import Feeder, column_names
 from streamfit.python.summary import Summary, coefficient_frame
@@ -86,7 +86,7 @@ class Regressor(base.Regressor):  # type: ignore[misc]
     def predict_many(self, X: Any) -> Any:  # noqa: N803
         """A series of the frame's own library."""
         predictions = self._feeder.predict_frame(X)
-        if nw.dependencies.is_pandas_dataframe(X):
+        if is_pandas(X):
             return nw.dependencies.get_pandas().Series(predictions, X.index, copy=False)
         return nw.new_series("prediction", predictions, backend=nw.get_native_namespace(X)).to_native()
 

@@ -56,7 +56,7 @@ class CalledTask(Task):
             rows, events = output.rows.take(output.answered), new_events(np.arange(1), predict=True, learn=False)
             events["expects_label"] = True
             self.models.answer(rows, events)
-            self.asked.note(OneRow(rows), self.read)
+            self.asked.note(OneRow(rows, self.models), self.read)
 
     def _join(self, screened: Screened, clock: Floats) -> tuple[Plan, Joined]:
         if self._weights is not None:
@@ -65,5 +65,5 @@ class CalledTask(Task):
         plan, joined = super()._join(screened, clock)
         if self._may_recall and plan.events["learn"].any():
             process = functools.partial(self.models.process, plan.rows, plan.events)
-            self.asked.recall(OneRow(plan.rows), self.read, plan.events, process)
+            self.asked.recall(OneRow(plan.rows, self.models), self.read, plan.events, process)
         return plan, joined

@@ -16,7 +16,7 @@ from streamfit.model.fit import Fit, least_squares, spans_a_constant, squared_er
 from streamfit.model.rules import Rules, new_rules
 from streamfit.model.scores import as_scores, summarise
 from streamfit.model.triangle import factors, sum_of_squares
-from streamfit.native.jit import Floats
+from streamfit.native.jit import Floats, kernel
 from streamfit.reporting.robust import robust_variances
 from streamfit.settings import ModelSettings
 
@@ -35,6 +35,7 @@ COUNTERS = (
     "drifts",
 )
 _DESCENT_OUTCOMES = ("converged", "iteration limit", "cost rose")
+_descend = kernel(descend)
 
 
 class Solved(NamedTuple):
@@ -96,7 +97,7 @@ def _descent(solved: Solved, rules: Rules, total: float) -> Report:
     """Batch gradient descent from zero on the same statistics, to set beside the exact answer."""
     triangle, first = solved.fit.triangle, int(rules.has_intercept)
     theta = np.zeros(len(solved.names))
-    outcome, iterations = descend(triangle, first, rules, theta, np.zeros((3, len(theta))))
+    outcome, iterations = _descend(triangle, first, rules, theta, np.zeros((3, len(theta))))
     report: Report = {"outcome": _DESCENT_OUTCOMES[outcome], "iterations": iterations, "cost": None, "estimates": None}
     if outcome != COST_ROSE:
         theta[:first] = triangle[0, -1] - triangle[0, 1:-1] @ theta[1:]

@@ -15,7 +15,7 @@ from streamfit.engine.join.ledger import Entry
 from streamfit.engine.join.waiting import Chunk
 from streamfit.engine.models.contents import Contents
 from streamfit.features.formula import Formula
-from streamfit.features.levels import Level, key_id, level_id
+from streamfit.features.levels import Level, key_ids, level_id
 from streamfit.formats.names import name_of_text
 from streamfit.model.rows import MISSING_LEVEL, Rows
 from streamfit.model.state import WITNESSES, Column, ModelState, Shared
@@ -126,7 +126,7 @@ def read_models(formula: Formula, levels: list[Level], encoded: list[bytes], res
     states, columns_, *arrays = zip(*parts, strict=True)
     slots, corrections, pending, cells = map(np.concatenate, arrays)
     all_states = joined(states)
-    all_states["key_id"] = [*map(key_id, keys)]
+    all_states["key_id"] = key_ids(keys)
     shared, latest = new_records(Shared, 1), max(part["own"]["decayed_to"].max() for part in states)
     shared[0].clock.now, shared[0].clock.rows = latest, WITNESSES if latest else 0
     return Contents(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -14,7 +15,7 @@ from streamfit.engine.models.statistics import Statistics
 from streamfit.engine.models.store import NO_MODEL
 from streamfit.engine.models.view import ModelsView
 from streamfit.features.formula import Formula
-from streamfit.features.levels import LevelNames, key_id
+from streamfit.features.levels import LevelNames, key_ids
 from streamfit.model.bank import FALLBACK
 from streamfit.model.rows import Event, Rows
 from streamfit.model.state import WITNESSES
@@ -77,17 +78,17 @@ class Models(ModelsView):
 
         Only a row that may be learned makes a new model, unless its key has a history.
         """
-        slots = np.array([*map(self._slots.by_key.get, keys, [FALLBACK] * len(keys)), FALLBACK])
+        slots = np.array([*map(self._slots.by_key.get, keys, itertools.repeat(FALLBACK)), FALLBACK])
         unknown = (slots[codes] == FALLBACK) & (codes >= 0)
         created_at = np.zeros(len(slots), np.int64)
         if may_create and unknown.any():
-            has_history = np.append(
-                [*map(self.has_history, keys)] if self.history else np.zeros(len(keys), bool), False
+            may_start = (
+                learnable | np.array([*map(self.has_history, keys), False])[codes] if self.history else learnable
             )
-            rows = np.flatnonzero(unknown & (learnable | has_history[codes]))
-            for row in np.sort(rows[np.unique(codes[rows], return_index=True)[1]]).tolist():
-                if len(self._slots.by_key) <= self.settings.max_keys:
-                    slots[codes[row]], created_at[codes[row]] = self._create(keys[codes[row]], int(offsets[row])), row
+            rows, room = np.flatnonzero(unknown & may_start), self.settings.max_keys - self.key_count()
+            rows = np.sort(rows[np.unique(codes[rows], return_index=True)[1]])[: max(room, 0)]
+            new_keys = [keys[code] for code in codes[rows].tolist()]
+            slots[codes[rows]], created_at[codes[rows]] = self._create(new_keys, offsets[rows].tolist()), rows
         found = np.where(np.arange(len(codes)) < created_at[codes], FALLBACK, slots[codes])
         return np.where(learnable & (found == FALLBACK), REFUSED, found)
 
@@ -134,14 +135,18 @@ class Models(ModelsView):
 
     # Keys.
 
-    def _create(self, key: bytes, offset: int, slot: int | None = None) -> int:
-        slot = self._slots.add(key, slot)
+    def _create(self, keys: list[bytes], offsets: list[int], slots: list[int] | None = None) -> list[int]:
+        if not keys:
+            return []
+        slots = self._slots.add(keys, slots)
         self._store.make_slots(len(self._slots.keys))
-        self._store.bank.states["first_offset"][slot] = offset
-        self._store.bank.states["key_id"][slot] = key_id(key)
-        self._note(Change("create", (key.decode(), offset, slot)))
-        self._warm_start(key)
-        return slot
+        states, places = self._store.bank.states, np.array(slots)
+        states["first_offset"][places], states["key_id"][places] = offsets, key_ids(keys)
+        if self.journal:
+            self._note(Change("create", ([key.decode() for key in keys], offsets, slots)))
+        for key in keys if self.history else ():
+            self._warm_start(key)
+        return slots
 
     def _remove(self, slots: list[int]) -> None:
         if slots:
@@ -228,7 +233,7 @@ class Models(ModelsView):
     def absorb(self, key: bytes, statistics: Statistics, source: Models) -> None:
         """Make these the key's own statistics. If it has no model here, the rest is taken from `source`."""
         if key not in self:
-            slot, seen_at = self._create(key, 0), source._store.bank.states["seen_at"][source.slot_of(key)]
+            [slot], seen_at = self._create([key], [0]), source._store.bank.states["seen_at"][source.slot_of(key)]
             self._store.bank.states["seen_at"][slot] = seen_at
             self._copy_serving(key, source)
         slot = self._slots.by_key[key]
@@ -270,9 +275,8 @@ class Models(ModelsView):
 
     def _replace(self, contents: Contents, offset: int) -> None:
         """Keys keep their slots, so that waiting rows can still be learned. The scores and any pause stay."""
-        for key in contents.keys:
-            if key not in self:
-                self._create(key, offset)
+        returning = [key for key in contents.keys if key not in self]
+        self._create(returning, [offset] * len(returning))
         old = self._store.bank.states
         for name in ("scores", "is_paused"):
             contents.shared[name] = self._store.bank.shared[name]
@@ -289,8 +293,8 @@ class Models(ModelsView):
             match entry:
                 case Processed(rows, events, _):
                     self.process(rows, events)
-                case Change("create", (key, offset, slot)):
-                    self._create(key.encode(), offset, slot)
+                case Change("create", (keys, offsets, slots)):
+                    self._create([key.encode() for key in keys], offsets, slots)
                 case Change("remove", (slots,)):
                     self._remove(slots)
                 case Change("admit", (slot, levels)):

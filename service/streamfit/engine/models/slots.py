@@ -25,18 +25,19 @@ class Slots:
         """The fallback's comes first."""
         return np.fromiter(self.by_key.values(), np.int64, len(self.by_key))
 
-    def add(self, key: bytes, slot: int | None = None) -> int:
-        while not self.free or len(self.keys) <= (slot or FALLBACK):
-            old, new = len(self.keys), len(self.keys) * 3 // 2 + 1
+    def add(self, keys: list[bytes], slots: list[int] | None = None) -> list[int]:
+        """In these slots, or else in any that are free."""
+        while len(self.free) < len(keys) or len(self.keys) <= max(slots or [FALLBACK]):
+            old, new = len(self.keys), 2 * len(self.keys)
             self.free = dict.fromkeys(reversed(range(old, new))) | self.free
             self.keys += [None] * (new - old)
             self.unreported = np.pad(self.unreported, (0, new - old))
-        if slot is None:
-            slot = self.free.popitem()[0]
-        else:
-            del self.free[slot]
-        self.by_key[key], self.keys[slot], self.unreported[slot] = slot, key, True
-        return slot
+        slots = slots or [self.free.popitem()[0] for _ in keys]
+        for key, slot in zip(keys, slots, strict=True):
+            self.by_key[key], self.keys[slot] = slot, key
+            self.free.pop(slot, None)
+        self.unreported[slots] = True
+        return slots
 
     def remove(self, slots: list[int]) -> None:
         for slot in slots:

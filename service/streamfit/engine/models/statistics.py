@@ -67,7 +67,7 @@ def on_columns(triangle: Floats, columns: Ints) -> Floats:
 
 def _sum(a: Floats, b: Floats, weight: float, columns: Ints) -> Floats:
     triangle = widened(a, columns[-1])
-    merge(triangle, b, weight, columns, np.zeros(len(triangle)))
+    merge(triangle, b, weight, columns)
     return triangle
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamfit.engine.models.contents import packed
 from streamfit.engine.models.statistics import Clusters, Ranges, Statistics, on_columns
 from streamfit.features.formula import Formula
 from streamfit.features.levels import Level, LevelNames
@@ -16,12 +17,15 @@ from streamfit.model.rows import Event, Rows
 from streamfit.model.rules import new_rules
 from streamfit.model.state import Column, ModelState, Sample
 from streamfit.model.triangle import rotate_rows
-from streamfit.native.jit import Floats, Ints, bound
+from streamfit.native.binding import bound
+from streamfit.native.jit import Floats, Ints, kernel
 from streamfit.native.records import RecordArray, joined, new_records, opaque
 from streamfit.settings import ModelSettings
 
 NO_MODEL = np.iinfo(np.int64).max  # the first offset of a free slot, so that no waiting row is learned there
 _NO_PARTS = np.zeros((0, 0))
+_admit_level, _forget_all = kernel(admit_level), kernel(forget_all)
+_move_model, _refit = kernel(move_model), kernel(refit)
 
 
 class Store:
@@ -93,12 +97,12 @@ class Store:
         """Where a triangle with these levels has its columns in the model, after adding those that the caps allow."""
         if not self.bank.states[slot].width:
             self._make_room(slot, 1)
-            move_model(self.bank, self.bank.states[slot], self.bank, self.formula.numeric_width)
+            _move_model(self.bank, self.bank.states[slot], self.bank, self.formula.numeric_width)
         known, columns = self.levels(slot) if levels else {}, list(range(self.formula.numeric_width))
         for term, names in levels:
             if (first := known.get((term, names))) is None:
                 self._make_room(slot, 1)
-                first = admit_level(self.bank, slot, term, self.level_names.add(names))
+                first = _admit_level(self.bank, slot, term, self.level_names.add(names))
             columns += range(first, first + len(self.formula.categorical_terms[term].registers))
         return np.array([*columns, self.bank.states[slot].width])
 
@@ -150,7 +154,11 @@ class Store:
         state.clusters.weights, state.clusters.squared_weights = clusters.weights, clusters.squared_weights
 
     def refit(self, slot: int) -> None:
-        refit(self.bank, slot, self.scratch)
+        _refit(self.bank, slot, self.scratch)
+
+    def trial_refit(self, slot: int) -> Callable[[], None]:
+        copy = packed(self.bank, np.array([slot]))
+        return lambda: _refit(copy, FALLBACK, self.scratch)
 
     def forget(self, slot: int, resets: int) -> None:
-        forget_all(self.bank, slot, resets)
+        _forget_all(self.bank, slot, resets)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.engine.models.contents import packed
 from streamfit.engine.models.slots import SHARED, Slots
 from streamfit.engine.models.statistics import Statistics
 from streamfit.engine.models.store import Store
@@ -16,7 +15,6 @@ from streamfit.model.bank import FALLBACK, shared_bytes
 from streamfit.model.blend import rates_in_use
 from streamfit.model.examples import number_of
 from streamfit.model.nonlinear import ROUNDING
-from streamfit.model.refit import refit
 from streamfit.model.scores import as_floats
 from streamfit.model.shared import LAGS
 from streamfit.native.jit import Floats, Ints
@@ -49,7 +47,7 @@ class ModelsView:
     def size(self) -> int:
         """In bytes."""
         bank = self._store.bank
-        return int(bank.usage[0].model_bytes) + shared_bytes(bank.shared[0], bank.rules[0])
+        return int(bank.usage["model_bytes"][0]) + shared_bytes(bank.shared, bank.rules)
 
     @property
     def paused(self) -> bool:
@@ -128,8 +126,7 @@ class ModelsView:
 
     def trial_refit(self) -> Callable[[], None]:
         """A refit of a copy of the model with the most rows, for whoever has a clock to time it by."""
-        copy = packed(self._store.bank, self._store.bank.states["own"]["rows"].argmax(0, keepdims=True))
-        return lambda: refit(copy, FALLBACK, self._store.scratch)
+        return self._store.trial_refit(int(self._store.bank.states["own"]["rows"].argmax()))
 
     def unreported_keys(self) -> list[bytes]:
         """The keys whose models have changed since `mark_reported`."""

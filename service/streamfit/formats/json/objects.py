@@ -8,18 +8,23 @@ import orjson
 
 from streamfit.formats.cells import ABSENT, BOOLEAN, NUMBER, UNTYPED, Cells
 from streamfit.formats.json.strings import escape
-from streamfit.formats.numbers import read_number
-from streamfit.native.intrinsics import copy_bytes
-from streamfit.native.jit import Bytes, Flags, Ints, kernel
+from streamfit.formats.numbers import is_json_number
+from streamfit.native.intrinsics import copy_bytes, trailing_zeros
+from streamfit.native.jit import Bytes, Flags, Ints, inner, kernel
 from streamfit.native.texts import Texts, byte_at, read_only
+from streamfit.native.windows import WINDOW, bytes_between, copy_window
 
 _COMMA, _OPEN = b",{"
 
 
 @kernel
 def _split_list(data: Bytes, end: Ints) -> None:
-    row = 0
-    for i in range(len(data) - 1):
+    row, whole_windows = 0, len(data) - len(data) % WINDOW
+    for i in range(0, whole_windows, WINDOW):
+        commas = bytes_between(data, i, _COMMA, _COMMA)
+        while commas:
+            end[row], row, commas = i + trailing_zeros(commas), row + 1, commas & commas - 1
+    for i in range(whole_windows, len(data)):
         end[row] = i
         row += byte_at(data, i) == _COMMA
     end[row] = len(data) - 1
@@ -33,9 +38,7 @@ def _spell(kinds: Bytes, data: Bytes, start: Ints, end: Ints, out: Bytes, sizes:
         if start[row] < 0:
             sizes[row] = -1
             continue
-        if kind in (NUMBER, BOOLEAN) or (
-            kind == UNTYPED and read_number(data, start[row], end[row], True)[1] == end[row]
-        ):
+        if kind in (NUMBER, BOOLEAN) or (kind == UNTYPED and is_json_number(data, start[row], end[row])):
             at = copy_bytes(out, at, data, start[row], end[row] - start[row])
         else:
             at = escape(data, start[row], end[row], out, at)
@@ -48,12 +51,22 @@ def _measure(sizes: Ints, before: int, start: Ints, end: Ints) -> None:
         sizes[row] += before + end[row] - start[row] if start[row] >= 0 else 0
 
 
+@inner
+def _copy(out: Bytes, at: int, row_end: int, data: Bytes, start: int, end: int) -> int:
+    """A whole window is quicker to copy than part of one. The row's later members overwrite what is too much."""
+    if end - start <= WINDOW <= min(row_end - at, len(data) - start):
+        copy_window(out, at, data, start)
+        return at + end - start
+    return copy_bytes(out, at, data, start, end - start)
+
+
 @kernel
-def _append(out: Bytes, at: Ints, before: Bytes, data: Bytes, start: Ints, end: Ints) -> None:
+def _append(out: Bytes, at: Ints, row_ends: Ints, label: Bytes, data: Bytes, start: Ints, end: Ints) -> None:
+    """`label` is followed by a window of padding."""
     for row in range(len(at)):
         if start[row] >= 0:
-            after = copy_bytes(out, at[row], before, 0, len(before))
-            at[row] = copy_bytes(out, after, data, start[row], end[row] - start[row])
+            after = _copy(out, at[row], row_ends[row], label, 0, len(label) - WINDOW)
+            at[row] = _copy(out, after, row_ends[row], data, start[row], end[row])
 
 
 def numbers_as_json(values: Any) -> Texts:
@@ -107,6 +120,6 @@ def objects(count: int, members: Sequence[tuple[str, Texts | bytes]]) -> Texts:
     start = end - sizes - empty
     out, at = np.empty(end[-1] if count else 0, np.uint8), start + empty
     for before, values in pieces:
-        _append(out, at, read_only(before), values.data, values.start, values.end)
+        _append(out, at, end, read_only(before + bytes(WINDOW)), values.data, values.start, values.end)
     out[start] = _OPEN  # in place of the first member's comma
     return Texts(out, start, end - 1)

@@ -13,11 +13,11 @@ import numpy as np
 
 from streamfit.formats.cells import ABSENT, BOOLEAN, NESTED, NOT_FINITE, NUMBER, STRING, Cells
 from streamfit.formats.json.strings import QUOTE, skip_plain, unescape
-from streamfit.formats.numbers import peek, read_number
+from streamfit.formats.numbers import find_number, number_at, peek
 from streamfit.formats.paths import steps_of
 from streamfit.limits import BATCH_BYTES, MESSAGE_BYTES, NESTING
 from streamfit.native.intrinsics import copy_bytes, load_word
-from streamfit.native.jit import Bytes, Floats, Ints, inner, kernel
+from streamfit.native.jit import Bytes, Flags, Floats, Ints, inner, kernel
 from streamfit.native.texts import Texts, byte_at, hash_bytes, same_bytes
 from streamfit.problems import Problem, Problems, Reason
 
@@ -26,7 +26,7 @@ _NULL, _TRUE, _FALSE = (int.from_bytes(word, "big") for word in (b"null", b"true
 _NAN, _INFINITY, _MINUS = int.from_bytes(b"NaN", "big"), int.from_bytes(b"Infinity", "big"), ord("-")
 _BYTE_ORDER_MARK = 0xEFBBBF
 _ROOT, _UNWANTED, _LIST = 0, -1, -2
-_PARENT, _START, _END, _FIELD, _KEEPS_TEXT, _INDEX, _FIRST_ELEMENT, _NEXT_ELEMENT = range(8)
+_PARENT, _START, _END, _FIELD, _INDEX, _FIRST_ELEMENT, _NEXT_ELEMENT = range(7)
 _INSIDE, _AWAITED, _POSITION = range(3)  # of each open object or list: its node or _LIST, and where a list has got to
 _NODE, _NAMES_KEPT = 3, 1024
 _FINE, _NOT_AN_OBJECT, _TOO_DEEP, _TOO_LONG = -1, -2, -3, -4  # otherwise a fault is the position of the bad byte
@@ -38,6 +38,7 @@ class _Names(NamedTuple):
     data: Bytes
     nodes: Ints  # row 0 is the message itself. A list's wanted elements are chained in order; 0 ends the chain.
     buckets: Ints
+    keeps_text: Flags  # for each field
 
 
 class _Found(NamedTuple):
@@ -47,6 +48,7 @@ class _Found(NamedTuple):
     end: Ints
     text: Bytes
     last_names: Ints  # rows of (parent, start, end, node), by their order in a message
+    last_numbers: Ints  # for each field, where its number in this message starts, and what `find_number` said
 
 
 @inner
@@ -138,9 +140,9 @@ def _scan(
                 node, stack[_AWAITED, depth - 1] = awaited, names.nodes[awaited, _NEXT_ELEMENT]
             stack[_POSITION, depth - 1] += 1
 
-        byte, kind, number, stop = peek(data, i, end), NUMBER, np.nan, at
+        byte, kind, point, stop = peek(data, i, end), NUMBER, 0, at
         if byte <= 0x39 and byte != QUOTE:
-            number, after = read_number(data, i, end, True)
+            point, stop, after = find_number(data, i, end, True)
         elif byte == QUOTE:
             kind = STRING
             after, stop = unescape(data, i + 1, end, found.text, at)
@@ -152,16 +154,18 @@ def _scan(
             kind = BOOLEAN
             after = i + 4 if _spells(data, i, end, _TRUE, 4) else i + 5 if _spells(data, i, end, _FALSE, 5) else -1
         if after < 0:
-            kind, number, after = NOT_FINITE, np.nan, _skip_not_finite(data, i, end)
+            kind, after = NOT_FINITE, _skip_not_finite(data, i, end)
             if after < 0:
                 return i, at
 
         field = names.nodes[node, _FIELD] if node > 0 else -1
         if field >= 0:
-            found.kinds[field, row], found.numbers[field, row] = kind, number
-            if number != number or names.nodes[node, _KEEPS_TEXT]:
-                if kind != STRING:
-                    stop = copy_bytes(found.text, at, data, i, after - i)
+            found.kinds[np.uint64(field), np.uint64(row)] = kind
+            if kind == NUMBER:
+                parts = found.last_numbers[np.uint64(field)]
+                parts[0], parts[1], parts[2], parts[3] = i, point, stop, after
+            else:
+                stop = stop if kind == STRING else copy_bytes(found.text, at, data, i, after - i)
                 found.start[field, row], found.end[field, row], at = at, stop, stop
 
         i = _skip_space(data, after, end)
@@ -181,6 +185,21 @@ def _scan(
         i = _skip_space(data, i + 1, end)
 
 
+@inner
+def _read_numbers(data: Bytes, names: _Names, found: _Found, row: int, at: int) -> int:
+    """Apart from the scan, where each step waits for the last, so that the processor can work on several at once."""
+    for field in range(len(found.kinds)):
+        number = np.nan
+        if found.kinds[field, row] == NUMBER:
+            parts = found.last_numbers[field]
+            number = number_at(data, parts[0], parts[1], parts[2], parts[3])
+            if number != number or names.keeps_text[field]:
+                found.start[field, row], at = at, copy_bytes(found.text, at, data, parts[0], parts[3] - parts[0])
+                found.end[field, row] = at
+        found.numbers[field, row] = number
+    return at
+
+
 @kernel
 def _scan_all(data: Bytes, start: Ints, end: Ints, names: _Names, stack: Ints, found: _Found, faults: Ints) -> None:
     at = 0
@@ -188,6 +207,7 @@ def _scan_all(data: Bytes, start: Ints, end: Ints, names: _Names, stack: Ints, f
         faults[row] = _TOO_LONG
         if end[row] - start[row] <= MESSAGE_BYTES:
             faults[row], at = _scan(data, start[row], end[row], names, stack, found, row, at)
+        at = _read_numbers(data, names, found, row, at)
 
 
 @kernel
@@ -218,12 +238,13 @@ def _names(fields: tuple[str, ...], texts: frozenset[str]) -> _Names:
     nodes[:, _PARENT], nodes[:, _START], nodes[:, _END] = [parent for parent, _ in places], words.start, words.end
     nodes[:, [_FIELD, _INDEX]] = -1
     for node, index in ends.items():
-        nodes[node, [_FIELD, _KEEPS_TEXT]] = index, fields[index] in texts
+        nodes[node, _FIELD] = index
     for parent, step in sorted((place for place in places if isinstance(place[1], int)), reverse=True):
         node = places[parent, step]
         nodes[node, [_INDEX, _NEXT_ELEMENT]] = step, nodes[parent, _FIRST_ELEMENT]
         nodes[parent, _FIRST_ELEMENT] = node
-    names = _Names(words.data, nodes, np.zeros(8 << len(nodes).bit_length(), np.int64))
+    buckets = np.zeros(8 << len(nodes).bit_length(), np.int64)
+    names = _Names(words.data, nodes, buckets, np.array([field in texts for field in fields], bool))
     _index(names)
     return names
 
@@ -248,7 +269,8 @@ def scan(messages: Texts, fields: list[str], texts: set[str]) -> tuple[dict[str,
     room = int(np.minimum(messages.sizes, MESSAGE_BYTES).sum()) + 4
     spans = np.empty((2, *shape), np.int64)
     text, last_names = np.empty(room, np.uint8), np.zeros((_NAMES_KEPT, 4), np.int64)
-    found = _Found(np.zeros(shape, np.uint8), np.full(shape, np.nan), spans[0], spans[1], text, last_names)
+    kinds, last_numbers = np.zeros(shape, np.uint8), np.empty((len(fields), 4), np.int64)
+    found = _Found(kinds, np.empty(shape), spans[0], spans[1], text, last_names, last_numbers)
     faults = np.empty(len(messages), np.int64)
     names = _names(tuple(fields), frozenset(texts))
     _scan_all(messages.data, messages.start, messages.end, names, np.empty((3, NESTING), np.int64), found, faults)

@@ -1,0 +1,79 @@
+"""A kernel that is called again and again with the same arrays.
+
+numba looks up the arguments' types and unpacks each array at every call, which takes longer than learning a row. Here
+they are unpacked once, into a buffer, and a small kernel passes the buffer's contents on.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+from streamfit.native.jit import Bytes, kernel
+
+_BUFFER_BYTES = 4096
+
+
+class _Arguments(numba.types.Type):  # type: ignore[misc]
+    """The address of a buffer that holds the arguments of a kernel with this signature."""
+
+    def __init__(self, signature: Any) -> None:
+        self.signature = signature
+        super().__init__(f"arguments of {signature}")
+
+
+register_model(_Arguments)(models.OpaqueModel)
+unbox(_Arguments)(lambda _kind, number, compiler: NativeValue(compiler.pyapi.long_as_voidptr(number)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(_context: Any, buffer: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        assert context.get_abi_sizeof(values[1].type) <= _BUFFER_BYTES
+        start = context.make_array(buffer)(context, builder, values[0]).data
+        builder.store(values[1], builder.bitcast(start, values[1].type.as_pointer()))
+
+    return numba.void(buffer, arguments), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(_context: Any, address: Any, arguments: Any) -> Any:
+    result, kinds = arguments.signature.return_type, arguments.signature.args
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        stored = builder.bitcast(values[1], context.get_value_type(numba.types.Tuple(kinds)).as_pointer())
+        function = builder.inttoptr(values[0], context.call_conv.get_function_type(result, kinds).as_pointer())
+        unpacked = cgutils.unpack_tuple(builder, builder.load(stored))
+        status, value = context.call_conv.call_function(builder, function, result, kinds, unpacked)
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return value
+
+    return result(address, arguments), emit
+
+
+@kernel
+def _unpack(buffer: Bytes, arguments: tuple[Any, ...]) -> None:
+    _store(buffer, arguments)
+
+
+@kernel
+def _pass_on(address: int, arguments: Any) -> Any:
+    return _call(address, arguments)
+
+
+def bound(function: Any, *arguments: Any) -> Callable[[], Any]:
+    """A kernel with its arguments."""
+    kinds, buffer = tuple(map(numba.typeof, arguments)), np.empty(_BUFFER_BYTES, np.uint8)
+    function.compile(kinds)
+    compiled = function.overloads[kinds]
+    _unpack(buffer, arguments)
+    pass_on = _pass_on.compile((numba.int64, _Arguments(compiled.signature)))  # type: ignore[attr-defined]
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    call = functools.partial(pass_on, address, buffer.ctypes.data)
+    call.__dict__["kept_alive"] = buffer, arguments
+    return call
