@@ -89,3 +89,15 @@ def test_nor_do_they_once_a_mature_models_rows_go_through_in_fours(options):
     assert whole.drifts and whole.reasons == {2500: "outlier"}
     if not options:
         assert_exact(whole.model, formula, records[:2500] + records[2501:])
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 3}, {"half_life": "1m", "time": "at"}])
+@pytest.mark.parametrize("ttl", ["2s", "9s"])
+def test_keys_that_expire_within_a_step_do_so_as_they_would_between_steps(ttl, options):
+    records = mixed_stream(1, 500)
+    common = {"timestamps": [10**9 + 500 * i for i in range(len(records))], "key": "k", "key_ttl": ttl, **options}
+    apart = Run(FORMULA, records, cuts=range(len(records)), **common)
+    for cuts in (), range(0, len(records), 70):
+        run = Run(FORMULA, records, cuts=cuts, restart="delay" not in options, **common)
+        assert (run.predictions, run.rejects, run.report) == (apart.predictions, apart.rejects, apart.report)
+        assert run.task.counters["keys_expired"] == apart.task.counters["keys_expired"] > 15

@@ -105,7 +105,9 @@ def test_the_worst_keys_are_those_with_the_largest_recent_errors():
 def test_keys_that_come_and_go_leave_nothing_behind():
     def size_after(count):
         rows = [row | {"k": f"key {i}"} for i, row in enumerate(line(count))]
-        run = Run("y ~ x", rows, key="k", key_ttl="1m", timestamps=[1000 * i for i in range(count)])
+        run = Run(
+            "y ~ x", rows, key="k", key_ttl="1m", timestamps=[1000 * i for i in range(count)], cuts=range(0, count, 250)
+        )
         return len(pickle.dumps(run.task.models._slots)) + run.task.models.size
 
     assert size_after(3000) < 1.2 * size_after(500)

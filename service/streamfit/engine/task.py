@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamfit.engine.clock import Clock
+from streamfit.engine.expiry import mark_expired, rows_to_next_sweep, sweep
 from streamfit.engine.join.delay import Delay
 from streamfit.engine.join.waiting import Joined, Waiting
 from streamfit.engine.lags.filling import fill_lags
@@ -22,7 +23,7 @@ from streamfit.formats.change_events import CHANGES
 from streamfit.formats.columns import Columns, decode
 from streamfit.formats.encoding import Encoder
 from streamfit.model.rows import Event, Rows, new_events
-from streamfit.native.jit import Floats, Ints
+from streamfit.native.jit import Flags, Floats, Ints
 from streamfit.native.records import RecordArray
 from streamfit.problems import Problem, Reason
 
@@ -36,6 +37,7 @@ class Task:
         self.delay: Delay | None = None
         self.clock = Clock(models.settings)
         self.step_rows = max(64, _STEP_BYTES // (waiting.row_bytes + 8 * len(self.formula.schema.fields)))
+        self._expires = models.settings.key_ttl_seconds > 0
         self._counters: Counter[str] = Counter()
         self._last: Screened | None = None
 
@@ -51,27 +53,28 @@ class Task:
             yield decode(batch.cut(slice(i * len(batch) // steps, (i + 1) * len(batch) // steps)), self.formula.schema)
 
     def feed(self, columns: Columns) -> Iterator[Output]:
-        """Build the rows, and step through them, pausing wherever a key's time runs out."""
+        """Build the rows, and step through them."""
         self.models.drop_unused_names(self._waiting_levels)
         screened = screen(columns, self.formula, self.models.level_names, needs_kafka_key=self.needs_kafka_key)
         stamps, start = self._stamps(screened), 0
         clock = self.clock.advance(stamps)
         screened.rows.records["arrived_at"] = np.fmax(stamps, clock)
         while start < len(clock):
-            expired, count = self.models.expire(clock[start:])
-            self._counters["keys_expired"] += expired
-            if expired:
-                self.models.lags.keep_only(set(self.models.keys()))
-            stop = start + self._until_changes(screened, start, count)
+            stop = start + self._until_changes(screened, start, self._until_sweep(screened, clock[start:]))
             yield self.step(screened.cut(start, stop), stamps[start:stop], clock[start:stop])
             start = stop
+        if self._expires and len(clock):
+            self._counters["keys_expired"] += sweep(self.models, clock[-1])
 
     def step(self, screened: Screened, stamps: Floats, clock: Floats) -> Output:
         """Find each row's model, join late labels, fill in lags, predict, score and learn, and keep what must wait."""
-        self._assign_models(screened, may_learn=True)
+        learnable = self._learnable(screened)
+        self._assign_models(screened, learnable, may_create=True)
         plan, joined = self._join(screened, clock)
         if self.delay:
             plan, self._last = self.delay.schedule(plan, stamps), screened
+        if self._expires and not self.waiting.tracks_changes:
+            self._counters["keys_expired"] += mark_expired(self.models, plan, clock, learnable)
         fill_lags(self.models, screened, plan)
         subtract_offsets(self.formula, plan)
 
@@ -117,12 +120,25 @@ class Task:
         self.models.drop_unused_names(self._waiting_levels)
         screened = screen(columns, self.formula, self.models.level_names)
         screened.reject(screened.has_role(Role.LABEL), Problem(Reason.NO_FIELDS, "no feature to predict from"))
-        self._assign_models(screened, may_learn=False)
+        self._assign_models(screened, np.zeros(screened.rows.size, bool), may_create=False)
         chosen = np.flatnonzero(screened.has_features)
         plan = Plan(screened.rows, new_events(chosen, predict=True, learn=False), chosen, chosen)
         fill_lags(self.models, screened, plan, is_question=True)
         parts = self.models.answer(plan.rows, plan.events, explain=explain)
         return output_of(self.models, self.encoder, screened, plan, parts=parts)
+
+    def _until_sweep(self, screened: Screened, clock: Floats) -> int:
+        """Drop the keys that are overdue at the first of these times. Returns how many records a step may take."""
+        if not self._expires:
+            return len(clock)
+        self._counters["keys_expired"] += sweep(self.models, clock[0])
+        has_changes = (
+            self.waiting.tracks_changes or self.models.settings.updates or screened.columns.operations is not None
+        )
+        keeps_more_of_keys = has_changes or self.formula.lags or self.models.history
+        if keeps_more_of_keys or not self.models.has_room_for(len(screened.keys.names) if screened.keys else 0):
+            return rows_to_next_sweep(self.models, clock)
+        return len(clock)
 
     def _until_changes(self, screened: Screened, start: int, count: int) -> int:
         """How many of these records to take in one step: a stream is one of changes from its first change event on."""
@@ -145,15 +161,18 @@ class Task:
         operations = np.zeros(rows.size, np.uint8) if columns.operations is None else columns.operations
         return self.waiting.join_changes(rows, roles, columns.ids, operations)
 
-    def _assign_models(self, screened: Screened, *, may_learn: bool) -> None:
+    def _learnable(self, screened: Screened) -> Flags:
+        """Now, or when their labels come."""
+        keeps_rows = self.waiting.wait_ms > 0 or self.waiting.tracks_changes
+        will_wait = screened.has_role(Role.UNLABELLED) & screened.columns.ids.present & keeps_rows
+        return np.asarray(screened.has_role(Role.LABELLED) | will_wait)
+
+    def _assign_models(self, screened: Screened, learnable: Flags, *, may_create: bool) -> None:
         if not screened.keys:
             return
         settings, records = self.models.settings, screened.rows.records
-        keeps_rows = self.waiting.wait_ms > 0 or self.waiting.tracks_changes
-        will_wait = screened.has_role(Role.UNLABELLED) & screened.columns.ids.present & keeps_rows
-        learnable = (screened.has_role(Role.LABELLED) | will_wait) & may_learn
         codes = np.where(screened.has_features, screened.keys.codes, -1)
-        slots = self.models.assign(screened.keys.names, codes, learnable, records["offset"], may_create=may_learn)
+        slots = self.models.assign(screened.keys.names, codes, learnable, records["offset"], may_create=may_create)
         too_many = Problem(Reason.TOO_MANY_KEYS, f"{settings.key}: past --max-keys {settings.max_keys}")
         screened.reject(slots == REFUSED, too_many)
         records["slot"] = np.maximum(slots, 0)

@@ -36,6 +36,9 @@ class Usage(Record):
     cells: int
     model_bytes: int  # of the present ones
     most_bytes: int  # 0 is no bound
+    # The place of the last model to expire, for the next new one to take. A cell of 0 is none.
+    spare_column: int
+    spare_cell: int
 
 
 class Counts(Record):

@@ -1,6 +1,6 @@
 """Predict, score, learn: the loop over a batch's events, for any mix of models."""
 
-from streamfit.model.bank import FALLBACK, Bank, Model, Scratch, has_room, is_full, model_at, move_model
+from streamfit.model.bank import FALLBACK, Bank, Model, Scratch, has_room, is_full, model_at
 from streamfit.model.design import admit_level, design_row, is_complete
 from streamfit.model.drift import WINDOW_ROWS, errors_have_grown, note_drift, target_has_jumped
 from streamfit.model.event_time import moment_of, settle_held_rows
@@ -21,6 +21,7 @@ from streamfit.model.scores import add_score, score_terms
 from streamfit.model.serving import learn_from_label, predict, publish
 from streamfit.model.sgd import fade_corrections, take_steps
 from streamfit.model.shared import Work
+from streamfit.model.starting import drop_model, start_model
 from streamfit.model.state import WITNESSES, ModelState, Shared
 from streamfit.native.jit import Floats, Ints, inner, kernel
 from streamfit.native.records import RecordArray
@@ -264,7 +265,9 @@ def process(bank: Bank, scratch: Scratch, rows: Rows, events: RecordArray[Event]
         if event.learn and not _has_room_to_learn(bank, own, rows.values[event.row]):
             stop = index
             break
-        if event.learn and row.offset < own.first_offset:
+        if event.has_expired and event.predict:
+            drop_model(bank, row.slot + 0, row.offset)
+        elif event.learn and (event.has_expired or row.offset < own.first_offset):
             event.outcome = Outcome.ORPHAN
             continue
         if not event.is_repeat:
@@ -275,7 +278,7 @@ def process(bank: Bank, scratch: Scratch, rows: Rows, events: RecordArray[Event]
         for turn in range(2 if is_new_key else 1):
             slot = FALLBACK if is_new_key and turn == 0 else row.slot + 0
             if bank.states[slot].width == 0:
-                move_model(bank, own, bank, rules.numeric_width)
+                start_model(bank, own)
             time = _take_turn(bank, slot, turn == 0, rows, event, time, upcoming, scratch, parts)
             if not event.learn or event.outcome != Outcome.LEARNED:
                 break

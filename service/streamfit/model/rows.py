@@ -111,6 +111,7 @@ class Event(Record):
     learn: bool  # after predicting, if both
     remove: bool  # take it out of the statistics, and do nothing else
     expects_label: bool  # the row may be learned by a later event
+    has_expired: bool  # its key has, since the last sweep. Its row starts a new model, or its late label is an orphan.
     is_question: bool  # it only asks for a prediction, and must change nothing
     is_repeat: bool  # it comes from a journal, with what was published and decided then
     # What came of it.

@@ -1,5 +1,6 @@
 """Single instructions and views that numba has no spelling for. None of them checks bounds."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -62,15 +63,27 @@ def _square(_context: Any, cells: Any, start: Any, size: Any) -> Any:
     return kind(cells, numba.int64, numba.int64), emit
 
 
+def _stretch(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """The first byte of array[start : start + count], and how many there are."""
+    view = context.make_array(signature.args[0])(context, builder, values[0])
+    stride = functools.reduce(builder.mul, cgutils.unpack_tuple(builder, view.shape)[1:], view.itemsize)
+    first = builder.gep(builder.bitcast(view.data, cgutils.voidptr_t), [builder.mul(values[1], stride)])
+    return first, builder.mul(values[2], stride)
+
+
+def _clear(_context: Any, array: Any, start: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cgutils.memset(builder, *_stretch(context, builder, signature, values), 0)
+
+    return numba.void(array, numba.int64, numba.int64), emit
+
+
 def _prefetch(_context: Any, array: Any, start: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        view = context.make_array(signature.args[0])(context, builder, values[0])
-        stride = builder.extract_value(view.strides, 0)
-        first = builder.gep(builder.bitcast(view.data, cgutils.voidptr_t), [builder.mul(values[1], stride)])
+        first, size = _stretch(context, builder, signature, values)
         hints = [cgutils.int32_t(flag) for flag in (1, 2, 1)]  # data, to be written soon
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        size = builder.mul(values[2], stride)
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(64)) as (at, _):
             builder.call(hint, [builder.gep(first, [at]), *hints])
 
@@ -81,6 +94,8 @@ def _prefetch(_context: Any, array: Any, start: Any, count: Any) -> Any:
 load_word: Callable[[Bytes, int], int] = intrinsic(_load_word)
 # square(cells, start, size): cells[start : start + size**2] as a square matrix, without a copy.
 square: Callable[[Floats, int, int], Floats] = intrinsic(_square)
+# clear(array, start, count): set array[start : start + count] to 0, whatever its type.
+clear: Callable[[Any, int, int], None] = intrinsic(_clear)
 # prefetch(array, start, count): begin to load array[start : start + count] into the cache.
 prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)
 # multiply_wide(a, b): the upper and the lower word of the product of two unsigned words.

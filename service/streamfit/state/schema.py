@@ -88,7 +88,9 @@ ROWS = Section(
     },
 )
 IDS = Section("ids", fields=_same("arrived_at", "checksum", "id_size", "state"))
-EVENTS = Section("events", fields=_same("predict", "learn", "remove", "expects_label", "outcome", "is_drift"))
+EVENTS = Section(
+    "events", fields=_same("predict", "learn", "remove", "expects_label", "has_expired", "outcome", "is_drift")
+)
 CHANGES = Section("changes")
 
 COMMIT = Section("commit")

@@ -12,7 +12,6 @@ from streamfit.engine.models.contents import Contents, packed, unpacked
 from streamfit.engine.models.journal import Change, Journal, Processed
 from streamfit.engine.models.slots import REFUSED, SHARED, Slots
 from streamfit.engine.models.statistics import Statistics
-from streamfit.engine.models.store import NO_MODEL
 from streamfit.engine.models.view import ModelsView
 from streamfit.features.formula import Formula
 from streamfit.features.levels import LevelNames, key_ids
@@ -23,7 +22,6 @@ from streamfit.native.jit import Flags, Floats, Ints
 from streamfit.native.records import RecordArray
 from streamfit.settings import ModelSettings
 
-_SWEEPS_PER_TTL = 16
 _SPARE_NAMES = 50_000
 _LEARNED_TOGETHER = "examples", "network", "level_effects", "stacking", "spread"
 
@@ -148,31 +146,11 @@ class Models(ModelsView):
             self._warm_start(key)
         return slots
 
-    def _remove(self, slots: list[int]) -> None:
+    def remove(self, slots: list[int]) -> None:
         if slots:
             self._store.clear(slots)
             self._slots.remove(slots)
             self._note(Change("remove", (slots,)))
-
-    def expire(self, clock: Floats) -> tuple[int, int]:
-        """Drop the keys that are overdue at the first row. Returns how many, and for how many rows no more can be.
-
-        Time moves in steps of a sixteenth of the TTL, so that sweeps are rare and fall on the same rows in every run.
-        """
-        ttl = self.settings.key_ttl_seconds * 1000
-        if not ttl:
-            return 0, len(clock)
-        step, states = ttl / _SWEEPS_PER_TTL, self._store.bank.states
-
-        def deadline(times: Floats) -> Floats:
-            return times - times % step - ttl
-
-        seen_at = np.where(states["first_offset"] != NO_MODEL, states["seen_at"], np.inf)[1:]
-        is_overdue = seen_at < deadline(clock[:1])
-        self._remove((np.flatnonzero(is_overdue) + 1).tolist())
-        oldest = seen_at[~is_overdue].min(initial=clock[0])
-        soon = clock[: np.searchsorted(clock, oldest + ttl + 2 * step) + 1]  # the next sweep is among these
-        return int(is_overdue.sum()), int(np.searchsorted(deadline(soon), oldest, "right"))
 
     # Rows that were learned elsewhere.
 
@@ -260,11 +238,11 @@ class Models(ModelsView):
         if self.history:
             self.reset_keys.add(key)
         if key == SHARED:
-            self._remove(self._slots.in_use()[1:].tolist())
+            self.remove(self._slots.in_use()[1:].tolist())
             blank = Models(self.settings, self.formula).contents()
             self._replace(blank._replace(reset_keys=list(self.reset_keys)), 0)
         elif key in self:
-            self._remove([self._slots.by_key[key]])
+            self.remove([self._slots.by_key[key]])
         self._note_upheaval()
 
     def roll_back(self, earlier: Models, offset: int) -> None:
@@ -296,7 +274,7 @@ class Models(ModelsView):
                 case Change("create", (keys, offsets, slots)):
                     self._create([key.encode() for key in keys], offsets, slots)
                 case Change("remove", (slots,)):
-                    self._remove(slots)
+                    self.remove(slots)
                 case Change("admit", (slot, levels)):
                     self._store.admit(slot, [(term, tuple(names)) for term, names in levels])
                 case Change("forget", (slot, resets)):

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamfit.engine.models.slots import SHARED, Slots
 from streamfit.engine.models.statistics import Statistics
-from streamfit.engine.models.store import Store
+from streamfit.engine.models.store import NO_MODEL, Store
 from streamfit.engine.models.summaries import ExampleTable, Overview, Performance
 from streamfit.features.formula import Formula
 from streamfit.features.levels import LevelNames
-from streamfit.model.bank import FALLBACK, shared_bytes
+from streamfit.model.bank import FALLBACK, model_bytes, shared_bytes
 from streamfit.model.blend import rates_in_use
 from streamfit.model.examples import number_of
 from streamfit.model.nonlinear import ROUNDING
@@ -26,7 +26,7 @@ class ModelsView:
         self.settings, self.formula = settings, formula
         self._store, self._slots = Store(settings, formula), Slots({SHARED: FALLBACK})
 
-    def __contains__(self, key: bytes) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._slots.by_key
 
     def keys(self) -> list[bytes]:
@@ -94,6 +94,23 @@ class ModelsView:
 
     def key_count(self) -> int:
         return len(self._slots.by_key) - 1
+
+    def has_room_for(self, keys: int) -> bool:
+        """Whether so many keys could be added, or gain levels, without meeting --max-keys or --model-memory."""
+        bank = self._store.bank
+        most_growth = (keys + 1) * model_bytes(bank, len(self._store.scratch.x))
+        has_memory = not 0 < bank.usage[0].most_bytes <= bank.usage[0].model_bytes + most_growth
+        return has_memory and self.key_count() + keys <= self.settings.max_keys
+
+    def last_seen(self) -> Floats:
+        """By slot. It is infinite for the fallback and for free slots, which never expire."""
+        seen = np.where(self.first_offsets() != NO_MODEL, self._store.bank.states["seen_at"], np.inf)
+        seen[FALLBACK] = np.inf
+        return seen
+
+    def first_offsets(self) -> Ints:
+        """By slot."""
+        return self._store.bank.states["first_offset"]
 
     def search(self, text: bytes, count: int) -> tuple[list[bytes], int]:
         """The worst of the keys that contain a text, in either case of ASCII letters; and how many do."""
