@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections import Counter
 
 import click
@@ -175,3 +176,30 @@ def test_topics_of_different_sizes_are_answered_once_across_a_kill_and_new_parti
         ids = [row["id"] for row in rows[1::2] if all(each[row["id"]] is not None for each in by_id)]
         assert report["rows"] == len(ids)
         assert report["new_rmse"] == pytest.approx(np.sqrt(np.mean([(by_id[0][i] - rows[i]["y"]) ** 2 for i in ids])))
+
+
+@pytest.mark.long
+def test_a_backlog_of_two_inputs_meets_its_labels_in_little_memory(broker, cli):
+    """Each input is larger than its buffer, and the rows of one alone would overflow --label-memory."""
+    topics, names = [broker.topic(2) for _ in range(3)], [broker.fresh_name() for _ in range(2)]
+    rows = [row | {"id": i, "k": str(i // 2 % 4), "note": 400 * "-"} for i, row in enumerate(line(60_000))]
+    features, labels = [row | {"y": None} for row in rows], [{"id": row["id"], "y": row["y"]} for row in rows]
+    start = int(1000 * time.time()) - len(rows)
+    for topic, records in zip(topics, (features[::2], features[1::2], labels), strict=True):
+        broker.produce(
+            topic,
+            records,
+            key=lambda _, record: rows[record["id"]]["k"],
+            partition=lambda _, record: record["id"] // 2 % 2,
+            timestamp=lambda _, record: start + record["id"] + 20 * ("x" not in record),
+        )
+    flags = "--input", topics[1], "--labels", topics[2], "--label-memory", "2MB"
+    for name, more in zip(names, (("--key", "k"), ()), strict=True):
+        with Worker(broker, "y ~ x", topics[0], *flags, *more, name=name) as worker:
+            worker.wait_done(*topics[1:])
+    report = broker.inspect(names[0])
+    assert (report["rejected"], report["labels"]["matched"]) == (0, len(rows))
+    for model in report["models"]:
+        assert_exact(model, "y ~ x", [row for row in rows if row["k"] == model["key"]])
+    compared = cli("inspect", "--brokers", broker.address, "--name", names[0], "--against", names[1], "--json")
+    assert compared["rows"] > len(rows) - 100  # the first have no prediction
