@@ -34,7 +34,12 @@ def compile_once() -> None:
         log.info("Compiling for this machine. This takes some seconds, and is kept for next time.")
         with contextlib.ExitStack() as stack:
             for half in (warm_up.compile_model, warm_up.compile_the_rest):
-                command = [sys.executable, "-P", "-c", f"import {warm_up.__name__} as r; r.{half.__name__}()"]
+                command = [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    f"import gc, {warm_up.__name__} as r; gc.disable(); r.{half.__name__}()",
+                ]
                 stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
 

@@ -7,9 +7,8 @@ a step goes on, and a key that comes back too late has its model started anew on
 
 import numpy as np
 
-from streamfit.engine.models import Models
+from streamfit.engine.models import FALLBACK, Models
 from streamfit.engine.plan import Plan
-from streamfit.model.bank import FALLBACK
 from streamfit.model.rows import Event, Row
 from streamfit.native.jit import Flags, Floats, Ints, kernel
 from streamfit.native.records import RecordArray

@@ -14,6 +14,8 @@ from streamfit.native.jit import Bytes, Ints, inner, kernel
 
 def read_only(buffer: Any) -> Bytes:
     """A buffer as kernels take it: numba would compile them again for a writable one."""
+    if type(buffer) is np.ndarray and buffer.dtype == np.uint8 and not buffer.flags.writeable:
+        return buffer
     data = np.frombuffer(buffer, np.uint8)
     data.flags.writeable = False
     return data

@@ -2,5 +2,6 @@
 
 from streamfit.engine.models.owner import Models
 from streamfit.engine.models.slots import REFUSED, SHARED
+from streamfit.model.bank import FALLBACK
 
-__all__ = ["REFUSED", "SHARED", "Models"]
+__all__ = ["FALLBACK", "REFUSED", "SHARED", "Models"]
