@@ -60,7 +60,7 @@ def wide(bench: Bench) -> None:
     for features, rows in (300, bench.size(250_000)), (1000, bench.size(50_000)):
         if not bench.wants(title := f"`replay` of {features:,} features"):
             continue
-        path, released = bench.folder / "wide.parquet", unpack_release(bench.folder / "released")
+        path, released = bench.folder / "wide.parquet", unpack_release()
         command = *STREAMFIT, "replay", path, Workload(features=features).formula, "--json"
         contenders = [functools.partial(_rate, rows, *command, **environment) for environment in ({}, released)]
         write_file(path, min(rows, _REHEARSAL_ROWS), features)
@@ -84,6 +84,7 @@ def forms(bench: Bench) -> None:
         assert command == "compare" or orjson.loads(report)["rejected"] < _REHEARSAL_ROWS / 100
         return functools.partial(_rate, rows, *STREAMFIT, command, path(time_format, rows), FORMULA, *flags, "--json")
 
+    # A key comes back after 1,000 s on average, so with the short lifetime most rows start a model.
     for plain_title, plain, others in (
         (
             "ISO times",
@@ -93,11 +94,7 @@ def forms(bench: Bench) -> None:
                 "`replay`, times as Mar 15, 2024 05:05:00 PM": ("%b %d, %Y %I:%M:%S %p", *timed),
             },
         ),
-        (
-            "keys that stay",
-            (_ISO, *keyed),
-            {"`replay`, a `--key-ttl` so short that most rows start a model": (_ISO, *keyed, "--key-ttl", "60s")},
-        ),
+        ("keys that stay", (_ISO, *keyed), {"`replay`, a short `--key-ttl`": (_ISO, *keyed, "--key-ttl", "60s")}),
         ("`replay`", (None, "replay"), {"`compare`": (None, "compare")}),
     ):
         if others := {title: form for title, form in others.items() if bench.wants(title)}:
@@ -112,7 +109,7 @@ def columns(bench: Bench) -> None:
     """How the cost of a row grows with the columns, and the time with the rows."""
     for features, rows in (1, 10_000_000), (10, 1_000_000), (10, 10_000_000), (30, 2_000_000), (100, 500_000):
         rows = bench.size(rows)
-        if bench.wants(title := f"A row's cost in Parquet, {features:,} features, {rows:,} rows"):
+        if bench.wants(title := f"A row's cost in Parquet, {rows:,} rows by {features}"):
             path = write_file(bench.folder / "columns.parquet", rows, features)
             took = seconds(*STREAMFIT, "replay", path, Workload(features=features).formula, "--json")
             bench.figure(f"{title} ({took:.1f} s)", 1e6 * took / rows, "µs")

@@ -1,5 +1,6 @@
 """A real broker, worker processes, and confluent-kafka as the independent judge."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -18,6 +19,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic, OffsetSpec
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
+from kafka.protocol.admin import AlterClientQuotasRequest
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
@@ -43,6 +45,15 @@ def wait_for(condition, seconds=60, every=0.1):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         time.sleep(every)
     return result
+
+
+def once_it_answers(server, answers):
+    """Returns the server, which has been launched. If it never answers, it is ended."""
+    with contextlib.ExitStack() as unless_it_answers:
+        unless_it_answers.push(server)
+        wait_for(answers, 300, every=0.3)
+        unless_it_answers.pop_all()
+    return server
 
 
 def streamfit(*arguments, status=0, stdin=None, environment=None):
@@ -75,54 +86,12 @@ def kafka_jars():
     return subprocess.check_output([ROOT / "scripts/broker", "--fetch"], text=True).strip() + "/*"
 
 
-class Broker:
-    def __init__(self, folder, *settings, port=None, controller=None, format_arguments="--standalone", **variables):
-        self.folder, self.settings, self.port = folder, settings, port or free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        self.config = {"bootstrap.servers": self.address, "log_level": 0}
-        self.environment = {
-            "BROKER_DIR": str(folder),
-            "BROKER_CONTROLLER_PORT": str(controller or free_port()),
-            "BROKER_FORMAT_ARGS": format_arguments,
-            **variables,
-        }
+class Kafka:
+    """What tests do with a cluster."""
 
-    def launch(self):
-        self.folder.mkdir(exist_ok=True)
-        self.groups = None
-        with open(self.folder / "log", "ab") as log:
-            command = [ROOT / "scripts/broker", str(self.port), "log.segment.delete.delay.ms=100", *self.settings]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.environment)
-        return self
-
-    def __enter__(self):
-        self.launch()
-        try:
-            wait_for(self._answers, 240, every=0.3)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def _answers(self):
-        assert self.process.poll() is None, (self.folder / "log").read_text()
-        self.admin = AdminClient(self.config)
-        try:
-            return self.admin.list_topics(timeout=1).brokers
-        except KafkaException:
-            return False
-
-    def __exit__(self, *_):
-        """The launcher passes this on as kill -9."""
-        if self.groups:
-            self.groups.close()
-        self.process.terminate()
-        self.process.wait()
-
-    def stop(self, how):
-        os.kill(int((self.folder / "pid").read_text()), how)
-        self.process.wait(90)
-        self.__exit__()
+    def __init__(self, address):
+        self.address, self.config = address, {"bootstrap.servers": address, "log_level": 0}
+        self.admin = self.groups = None
 
     def fresh_name(self):
         return f"t{uuid.uuid4().hex[:10]}"
@@ -160,9 +129,15 @@ class Broker:
         return {name: entry.value for name, entry in found.result().items()}
 
     def throttle(self, client_id, quotas):
-        where = ["--bootstrap-server", self.address, "--entity-type", "clients", "--entity-name", client_id]
-        command = ["java", "-XX:TieredStopAtLevel=1", "-cp", kafka_jars(), "kafka.admin.ConfigCommand"]
-        subprocess.run([*command, *where, "--alter", "--add-config", quotas], check=True, capture_output=True)
+        """Neither client has a call for this, and Kafka's own tool takes seconds to start."""
+        entry, pairs = AlterClientQuotasRequest.EntryData, (quota.split("=") for quota in quotas.split(","))
+        changes = [entry.OpData(key=key, value=float(value), remove=False) for key, value in pairs]
+        whose = [entry.EntityData(entity_type="client-id", entity_name=client_id)]
+        request = AlterClientQuotasRequest(entries=[entry(entity=whose, ops=changes)], validate_only=False)
+        with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address, request_timeout_ms=5000)) as admin:
+            (outcome,) = admin._manager.run(admin._send_request_to_controller, request).entries
+        if outcome.error_code:
+            raise KafkaError(outcome.error_message)
 
     def partitions(self, topic):
         return [TopicPartition(topic, p) for p in sorted(self.admin.list_topics(topic, 20).topics[topic].partitions)]
@@ -197,7 +172,7 @@ class Broker:
             producer.produce(topic, value, **{name: choose(i, record) for name, choose in given.items() if choose})
         assert producer.flush(60) == 0
 
-    def reader(self, topic):
+    def reader(self, topic, config=None):
         settings = {"group.id": "judge", "enable.auto.commit": False, "enable.partition.eof": True, "check.crcs": True}
         consumer = Consumer(
             self.config
@@ -208,6 +183,7 @@ class Broker:
                 "fetch.wait.max.ms": 20,
                 "fetch.queue.backoff.ms": 10,
             }
+            | (config or {})
         )
         consumer.assign(self.partitions(topic))
         return consumer
@@ -238,6 +214,52 @@ class Broker:
 
     def inspect(self, name, *flags):
         return json.loads(self.command("inspect", name, "--json", *flags).stdout)
+
+
+class Broker(Kafka):
+    def __init__(self, folder, *settings, port=None, controller=None, format_arguments="--standalone", **variables):
+        self.folder, self.settings, self.port = folder, settings, port or free_port()
+        super().__init__(f"127.0.0.1:{self.port}")
+        self.environment = {
+            "BROKER_DIR": str(folder),
+            "BROKER_CONTROLLER_PORT": str(controller or free_port()),
+            "BROKER_FORMAT_ARGS": format_arguments,
+            **variables,
+        }
+
+    def launch(self):
+        self.folder.mkdir(exist_ok=True)
+        self.groups = None
+        with open(self.folder / "log", "ab") as log:
+            command = [ROOT / "scripts/broker", str(self.port), "log.segment.delete.delay.ms=100", *self.settings]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.environment)
+        return self
+
+    def __enter__(self):
+        return once_it_answers(self.launch(), self._answers)
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        self.admin = AdminClient(self.config)
+        try:
+            return self.admin.list_topics(timeout=1).brokers
+        except KafkaException:
+            return False
+
+    def __exit__(self, *_):
+        """The launcher passes this on as kill -9."""
+        if self.groups:
+            self.groups.close()
+        self.process.terminate()
+        self.process.wait()
+
+    def send_signal(self, which):
+        os.kill(int((self.folder / "pid").read_text()), which)
+
+    def stop(self, how):
+        self.send_signal(how)
+        self.process.wait(90)
+        self.__exit__()
 
 
 class Worker:

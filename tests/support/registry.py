@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 
-from tests.support.kafka import ROOT, fetch, free_port, wait_for
+from tests.support.kafka import ROOT, fetch, free_port, once_it_answers
 
 
 class Apicurio:
@@ -18,12 +18,7 @@ class Apicurio:
     def __enter__(self):
         with open(self.log, "ab") as log:
             self.process = subprocess.Popen([ROOT / "scripts/registry", str(self.port)], stdout=log, stderr=log)
-        try:
-            wait_for(self._answers, 300, every=0.3)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+        return once_it_answers(self, self._answers)
 
     def _answers(self):
         assert self.process.poll() is None, self.log.read_text()

@@ -38,7 +38,7 @@ def test_after_each_kill_work_resumes_and_one_partition_equals_an_unbroken_repla
     assert broker.inspect(topic)["models"][0]["coefficients"] == Run("y ~ poly(x, 3)", rows).model["coefficients"]
 
 
-@pytest.mark.parametrize("keyed", [[], ["--key", "k"]], ids=["one model", "keys"])
+@pytest.mark.parametrize("keyed", [[], pytest.param(["--key", "k"], marks=pytest.mark.long)], ids=["one model", "keys"])
 def test_kills_at_random_moments_among_three_workers(broker, keyed):
     stream, rng = Trickle(broker, 6, seconds=150), random.Random(len(keyed))
     with contextlib.ExitStack() as stack:
@@ -97,11 +97,7 @@ def own_broker(tmp_path_factory, needs):
     """One that may be killed, with a second listener whose clients all go through a relay."""
     needs("java", "mvn")
     port, controller, behind, front = (free_port() for _ in range(4))
-    settings = (
-        f"listeners=PLAINTEXT://127.0.0.1:{port},RELAYED://127.0.0.1:{behind},CONTROLLER://127.0.0.1:{controller}",
-        f"advertised.listeners=PLAINTEXT://127.0.0.1:{port},RELAYED://127.0.0.1:{front}",
-        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT",
-    )
+    settings = proxy.relayed_listeners(port, behind, front, f"CONTROLLER://127.0.0.1:{controller}")
     broker = Broker(tmp_path_factory.mktemp("own"), *settings, port=port, controller=controller)
     with broker, contextlib.closing(proxy.Proxy(front, behind)) as relay:
         yield broker, relay, f"127.0.0.1:{front}"

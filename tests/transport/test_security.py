@@ -82,7 +82,16 @@ def issuer(secured, monkeypatch):
         yield server
 
 
-@pytest.mark.parametrize("way", ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTH"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "MUTUAL",
+        "PLAIN",
+        "SCRAM-SHA-512",
+        "OAUTH",
+        *(pytest.param(way, marks=pytest.mark.long) for way in ("TLS", "SCRAM-SHA-256")),
+    ],
+)
 def test_the_service_works_and_shows_no_secret(secured, issuer, way):
     broker, folder, addresses = secured
     flags, environment = ["--tls-ca", folder / "ca.pem"], {"STREAMFIT_TLS_KEY_PASSWORD": KEY_PASSWORD}

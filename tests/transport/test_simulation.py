@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import random
 from collections import Counter
 
@@ -28,6 +29,7 @@ TOPICS = Topics(input=("in",), labels="labels")
 # In the last, labels come on their rows' topics, and the first topic has fewer partitions.
 LAYOUTS = TOPICS, TOPICS, Topics("in", ("in", "more"), "labels"), Topics("in", ("in", "more"))
 CONTROL, UNLIMITED = TOPICS.own["control"], float("inf")
+SCHEDULES = int(os.environ.get("SCHEDULES", 400))
 FAULTS = {"none": 500, "crash": 1.5, "error": 1.5, "freeze": 1.5, "compact": 3, "throttle": 1, "delete": 0.5}
 
 
@@ -232,7 +234,7 @@ class Schedule(Simulation):
 
 
 @pytest.mark.parametrize(
-    "first", [0, 50, *(pytest.param(first, marks=pytest.mark.long) for first in range(100, 400, 50))]
+    "first", [0, 50, *(pytest.param(first, marks=pytest.mark.long) for first in range(100, SCHEDULES, 50))]
 )
 def test_no_schedule_loses_or_repeats_anything(first, caplog, monkeypatch):
     caplog.set_level(logging.ERROR)

@@ -14,11 +14,11 @@ pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory, needs):
+def released(needs):
     """The environment in which a worker runs that release."""
     needs("git")
     try:
-        return unpack_release(tmp_path_factory.mktemp("released"))
+        return unpack_release()
     except subprocess.CalledProcessError:
         pytest.skip(f"NOT TESTED: needs the commit {RELEASE} in this clone")
 
