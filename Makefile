@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-long lint bench fuzz pins
+.PHONY: demo test test-long lint bench soak fuzz pins
 
 demo: .venv/has-base
 	$(BIN)/streamfit demo $(ARGS)
@@ -22,6 +22,9 @@ lint: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/has-test
+	$(BIN)/python -m tests.soak $(ARGS)
 
 fuzz: .venv/has-fuzz
 	$(BIN)/python -m tests.fuzz $(ARGS)
