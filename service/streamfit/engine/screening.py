@@ -38,6 +38,11 @@ class Screened(NamedTuple):
     roles: Bytes
     problems: Problems
     lagged: Floats  # [row, lag], missing until engine/lags fills them in
+    categories: Floats  # [row, category], from which `name_levels` fills in the rows' levels
+
+    def name_levels(self, level_names: LevelNames) -> None:
+        if self.categories.size:
+            level_names.identify(self.categories, self.columns.words, self.rows.levels)
 
     def has_role(self, role: Role) -> Flags:
         return self.roles == role.value  # type: ignore[no-any-return]
@@ -55,7 +60,8 @@ class Screened(NamedTuple):
             return self
         columns, rows = self.columns.cut(start, stop), slice(start, stop)
         problems = {row - start: problem for row, problem in self.problems.items() if start <= row < stop}
-        return Screened(columns, Keys.of(columns), self.rows.cut(rows), self.roles[rows], problems, self.lagged[rows])
+        by_row = self.roles[rows], problems, self.lagged[rows], self.categories[rows]
+        return Screened(columns, Keys.of(columns), self.rows.cut(rows), *by_row)
 
 
 def _fault_problem(formula: Formula, fault: int, inputs: Floats, is_from_label_topic: bool) -> Problem:
@@ -89,8 +95,8 @@ def _check_envelopes(screened: Screened, needs_kafka_key: bool) -> None:
             screened.reject(~envelope.keys.present, keyless)
 
 
-def _build_features(screened: Screened, formula: Formula, level_names: LevelNames) -> None:
-    columns, _, rows, roles, problems, _ = screened
+def _build_features(screened: Screened, formula: Formula) -> None:
+    columns, _, rows, roles, problems, _, categories = screened
     envelope, records, is_named = columns.batch.envelope, rows.records, columns.ids.present
     if formula.lags and columns.keys is not None and not formula.program.marks_a_row.any():
         # As in y ~ lag(y, 1): only its key tells a row from a late label.
@@ -102,8 +108,8 @@ def _build_features(screened: Screened, formula: Formula, level_names: LevelName
         records["input"], records["other_offsets"] = origins.inputs, origins.other_offsets
     if envelope.is_label is not None:
         records["is_from_label_topic"] = envelope.is_label
-    categories, faults = np.empty((rows.size, len(formula.categories))), np.empty(rows.size, np.int64)
-    if expand(formula.program, columns.inputs, is_named, roles, rows, categories, faults):
+    faults = np.empty(rows.size, np.int64)
+    if expand(formula.program.with_own_registers(), columns.inputs, is_named, roles, rows, categories, faults):
         for row in np.flatnonzero(faults).tolist():
             inputs, is_label = columns.inputs[:, row], records["is_from_label_topic"][row]
             problems[row] = _fault_problem(formula, int(faults[row]), inputs, is_label)
@@ -115,17 +121,17 @@ def _build_features(screened: Screened, formula: Formula, level_names: LevelName
         rows.values[np.isnan(rows.values)] = 0  # until the lags are in; the join compares rows by their sums
     if formula.categories:
         categories[~screened.has_features] = np.nan
-        level_names.identify(categories, columns.words, rows.levels)
 
 
-def screen(columns: Columns, formula: Formula, level_names: LevelNames, *, needs_kafka_key: bool = False) -> Screened:
-    """Tell the keys apart, check each record, and build its row. No model is asked or changed."""
+def screen(columns: Columns, formula: Formula, *, needs_kafka_key: bool = False) -> Screened:
+    """Tell the keys apart, check each record, and build its row. It changes nothing, so any thread may do it."""
     count = len(columns.batch)
     rows = Rows.blank(count, formula.values, len(formula.categorical_terms))
     roles, lagged = np.zeros(count, np.uint8), np.full((count, len(formula.lags)), np.nan)
-    screened = Screened(columns, Keys.of(columns), rows, roles, dict(columns.problems), lagged)
+    categories = np.empty((count, len(formula.categories)))
+    screened = Screened(columns, Keys.of(columns), rows, roles, dict(columns.problems), lagged, categories)
     _check_envelopes(screened, needs_kafka_key)
-    _build_features(screened, formula, level_names)
+    _build_features(screened, formula)
     if screened.keys:
         keyless = Problem(Reason.NO_KEY, f"{formula.schema.key}: missing, and it is the --key")
         screened.reject((screened.keys.codes < 0) & screened.has_features, keyless)

@@ -27,7 +27,7 @@ from streamfit.native.jit import Flags, Floats, Ints
 from streamfit.native.records import RecordArray
 from streamfit.problems import Problem, Reason
 
-_STEP_BYTES = 4 << 20  # of rows: large enough to spread Python's cost, small enough to stay in the cache
+_STEP_BYTES = 8 << 20  # of rows: large enough to spread Python's cost, small enough to stay in the cache
 
 
 class Task:
@@ -52,10 +52,14 @@ class Task:
         for i in range(steps):
             yield decode(batch.cut(slice(i * len(batch) // steps, (i + 1) * len(batch) // steps)), self.formula.schema)
 
-    def feed(self, columns: Columns) -> Iterator[Output]:
-        """Build the rows, and step through them."""
+    def screen(self, columns: Columns) -> Screened:
+        """Build the rows. Like `decode`, it may run ahead."""
+        return screen(columns, self.formula, needs_kafka_key=self.needs_kafka_key)
+
+    def feed(self, screened: Screened) -> Iterator[Output]:
+        """Name the rows' levels, and step through them."""
         self.models.drop_unused_names(self._waiting_levels)
-        screened = screen(columns, self.formula, self.models.level_names, needs_kafka_key=self.needs_kafka_key)
+        screened.name_levels(self.models.level_names)
         stamps, start = self._stamps(screened), 0
         clock = self.clock.advance(stamps)
         screened.rows.records["arrived_at"] = np.fmax(stamps, clock)
@@ -102,7 +106,7 @@ class Task:
 
     def account_for(self, columns: Columns, rows: Rows, events: RecordArray[Event]) -> Output:
         """The output and the counts of records that have reached the models by another way than `feed`."""
-        screened, order = screen(columns, self.formula, self.models.level_names), np.arange(rows.size)
+        screened, order = screen(columns, self.formula), np.arange(rows.size)
         output = output_of(self.models, self.encoder, screened, Plan(rows, events, order, order))
         self._counters.update(counts_of(output))
         return output
@@ -118,7 +122,8 @@ class Task:
     def answer(self, columns: Columns, *, explain: bool = False) -> Output:
         """Predict without learning or counting."""
         self.models.drop_unused_names(self._waiting_levels)
-        screened = screen(columns, self.formula, self.models.level_names)
+        screened = screen(columns, self.formula)
+        screened.name_levels(self.models.level_names)
         screened.reject(screened.has_role(Role.LABEL), Problem(Reason.NO_FIELDS, "no feature to predict from"))
         self._assign_models(screened, np.zeros(screened.rows.size, bool), may_create=False)
         chosen = np.flatnonzero(screened.has_features)

@@ -45,6 +45,12 @@ class RowProgram(NamedTuple):
     features_present: Ints  # room to count those, for each row of a block
     marks_present: Ints
 
+    def with_own_registers(self) -> "RowProgram":
+        """To run while another thread does."""
+        arithmetic = self.arithmetic._replace(registers=self.arithmetic.registers.copy())
+        features, marks = np.empty((2, BLOCK_ROWS), np.int64)
+        return self._replace(arithmetic=arithmetic, features_present=features, marks_present=marks)
+
 
 @inner
 def _run(program: Program, count: int) -> None:

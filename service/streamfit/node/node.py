@@ -11,10 +11,10 @@ from streamfit.engine.join.waiting import Waiting
 from streamfit.engine.models import SHARED, Models
 from streamfit.engine.models.statistics import Statistics
 from streamfit.engine.output import Output
+from streamfit.engine.screening import Screened
 from streamfit.engine.task import Task
 from streamfit.features.formula import Formula
 from streamfit.formats.cells import Batch
-from streamfit.formats.columns import Columns
 from streamfit.formats.json.encoding import encode_json
 from streamfit.node.commands import Command, obey
 from streamfit.reporting.global_model import GlobalModel
@@ -76,11 +76,11 @@ class Node:
 
     def step(self, partition: int, batch: Batch) -> Iterator[Output]:
         for columns in self.tasks[partition].decode(batch):
-            yield from self.feed(partition, columns)
+            yield from self.feed(partition, self.tasks[partition].screen(columns))
 
-    def feed(self, partition: int, columns: Columns) -> Iterator[Output]:
+    def feed(self, partition: int, screened: Screened) -> Iterator[Output]:
         self._catch_up(partition)
-        yield from self.tasks[partition].feed(columns)
+        yield from self.tasks[partition].feed(screened)
         self._note(partition, self.tasks[partition])
 
     def _catch_up(self, partition: int) -> None:

@@ -44,7 +44,7 @@ class CalledTask(Task):
     def learn(self, batch: Batch, weights: Floats | None = None, *, may_recall: bool = False) -> list[Output]:
         self._weights, self._may_recall = weights, may_recall and self._remembers
         pieces = (columns if self._has_ids else _with_ids(columns, False) for columns in self.decode(batch))
-        return [output for columns in pieces for output in self.feed(columns)]
+        return [output for columns in pieces for output in self.feed(self.screen(columns))]
 
     def ask(self, batch: Batch, *, explain: bool) -> Output:
         # A message without features is a question only if it has an id.

@@ -9,7 +9,6 @@ from streamfit.errors import UsageError
 from streamfit.features.bases import BASES
 from streamfit.features.formula import Formula
 from streamfit.features.layout import Layout
-from streamfit.features.levels import LevelNames
 from streamfit.features.parser import parse
 from streamfit.formats.columns import decode
 from streamfit.formats.json.values import messages_of
@@ -52,5 +51,5 @@ def fitted_curve(global_model: GlobalModel, feature: str, grid: Floats) -> Float
     """The exact fit of a formula in one numeric feature."""
     formula = global_model.formula
     columns = decode(messages_of([{feature: x} for x in grid.tolist()], formula.schema, 0), formula.schema)
-    values, theta = screen(columns, formula, LevelNames(formula)).rows.values, stored_weights(global_model, SHARED)[0]
+    values, theta = screen(columns, formula).rows.values, stored_weights(global_model, SHARED)[0]
     return np.asarray(theta[0] + values[:, : formula.numeric_width - 1] @ theta[1 : formula.numeric_width])

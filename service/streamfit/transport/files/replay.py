@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from streamfit.engine.output import Output
+from streamfit.engine.screening import Screened
 from streamfit.engine.task import Task
 from streamfit.errors import StreamfitError
 from streamfit.formats.cells import Batch
-from streamfit.formats.columns import Columns, decode_for_each
+from streamfit.formats.columns import decode_for_each
 from streamfit.formats.schema import Schema
 from streamfit.problems import Reason
 from streamfit.transport.files.date_order import learn_date_orders
@@ -32,14 +33,15 @@ def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
         pool.shutdown(wait=False)
 
 
-def _decoded(batches: Iterator[Batch], wanted: Schema, tasks: list[Task]) -> Iterator[list[tuple[int, Columns]]]:
+def _decoded(batches: Iterator[Batch], wanted: Schema, tasks: list[Task]) -> Iterator[list[tuple[int, Screened]]]:
     schemas, step_rows = [task.formula.schema for task in tasks], min(task.step_rows for task in tasks)
     for number, batch in enumerate(batches):
         if number == 0:
             learn_date_orders(batch, wanted)
         steps = -(-len(batch) // step_rows)
         pieces = (batch.cut(slice(i * len(batch) // steps, (i + 1) * len(batch) // steps)) for i in range(steps))
-        yield [pair for piece in pieces for pair in enumerate(decode_for_each(piece, wanted, schemas))]
+        decoded = (pair for piece in pieces for pair in enumerate(decode_for_each(piece, wanted, schemas)))
+        yield [(index, tasks[index].screen(columns)) for index, columns in decoded]
 
 
 def replay(source: Source, tasks: list[Task]) -> Iterator[tuple[int, Output]]:
@@ -49,12 +51,13 @@ def replay(source: Source, tasks: list[Task]) -> Iterator[tuple[int, Output]]:
         wanted.required = [field for field in wanted.required if field not in tasks[0].formula.target_fields]
 
     with contextlib.closing(ahead(_decoded(source.batches(wanted), wanted, tasks))) as batches:
-        for index, columns in itertools.chain.from_iterable(batches):
+        for index, screened in itertools.chain.from_iterable(batches):
+            columns = screened.columns
             for row, problem in columns.problems.items():
                 # Rejecting just these rows would fit the model to the second half of each month.
                 if problem.reason == Reason.AMBIGUOUS_DATE:
                     raise StreamfitError(f"Record {columns.batch.envelope.offsets[row]}: {problem.detail}")
             for place, levels in columns.words.items():
                 look_alikes.note(tasks[index].formula.schema.inputs[place].field, levels)
-            yield from ((index, output) for output in tasks[index].feed(columns))
+            yield from ((index, output) for output in tasks[index].feed(screened))
     yield from ((index, last) for index, task in enumerate(tasks) if (last := task.finish()))

@@ -135,9 +135,9 @@ class Assignment:
         self.health.input_waits()
         transaction.note_change(piece.partition)
         size_before, transaction.has_input = transaction.size, True
-        for columns in piece.columns:
+        for screened in piece.steps:
             with self.observer.lock:
-                outputs = list(self.node.feed(piece.partition, columns))
+                outputs = list(self.node.feed(piece.partition, screened))
             for output in outputs:
                 self.results.send(piece.partition, output, self.node.tasks[piece.partition].models)
                 self.observer.stepped(piece.partition, output)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from streamfit.formats.columns import Columns
+from streamfit.engine.screening import Screened
 from streamfit.formats.messages import Messages
 from streamfit.native.texts import Texts
 from streamfit.node.node import Node
@@ -23,7 +23,7 @@ _GATHER_SECONDS = 0.01
 
 class Piece(NamedTuple):
     partition: int
-    columns: list[Columns]  # none, if the fetch held only markers or must wait for another topic
+    steps: list[Screened]  # none, if the fetch held only markers or must wait for another topic
     records: int
     offsets: dict[str, int]  # the next to read once this piece is processed
     readable: int  # how many records could be read after it
@@ -114,6 +114,6 @@ class Intake:
         buffers = self._current_buffers()
         for topic, buffer in buffers.items() if len(buffers) > 1 else ():
             self.member.pause(TopicPartition(topic, self.partition), buffer.is_full)
-        columns = list(self.decoder.decode(messages)) if messages else []
+        steps = [*map(self.decoder.screen, self.decoder.decode(messages))] if messages else []
         offsets = {topic: buffer.offset for topic, buffer in buffers.items()}
-        return Piece(self.partition, columns, len(messages or ()), offsets, self._readable())
+        return Piece(self.partition, steps, len(messages or ()), offsets, self._readable())
