@@ -16,17 +16,15 @@ def robust_variances(
     statistics: Statistics, coding: Floats, fit: Fit, classical: Floats, partitions: int
 ) -> tuple[Floats, float]:
     """The diagonal of (ΦᵀΦ)⁻¹ Σ g gᵀ (ΦᵀΦ)⁻¹ for the reported columns, and its degrees of freedom."""
-    from scipy.linalg import solve_triangular  # slow to import, and not needed before the first report
-
     clusters, kept, variances = statistics.clusters, fit.independent, np.full(len(classical), np.nan)
     count = clusters.weights**2 / clusters.squared_weights if clusters.squared_weights > 0 else 0.0
     if count < _LEAST_CLUSTERS or not kept.any() or not np.isfinite(classical[kept]).all():
         return variances, np.nan
     sums, weights = factors(clusters.triangle)
     unit, diagonal = factors(fit.triangle[:-1, :-1][kept][:, kept])
-    solved = (sums @ coding)[:, :-1][:, kept].T
-    solved = solve_triangular(unit, solved, trans="T", unit_diagonal=True, check_finite=False) / diagonal[:, None]
-    solved = solve_triangular(unit, solved, unit_diagonal=True, check_finite=False)
+    reported = (sums @ coding)[:, :-1][:, kept].T
+    # Uᵀ is reversed to be upper triangular too, which numpy solves by substitution. scipy.linalg is slow to import.
+    solved = np.linalg.solve(unit, np.linalg.solve(unit.T[::-1, ::-1], reported[::-1])[::-1] / diagonal[:, None])
     # Rows that were stored before there were clusters are taken to be like the others.
     variances[kept] = solved**2 @ weights * max(statistics.triangle[0, 0] / clusters.weights, 1)
 

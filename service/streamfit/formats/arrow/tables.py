@@ -1,5 +1,6 @@
 """A batch of rows from a CSV or Parquet file, held as Arrow columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -23,6 +24,18 @@ def texts_of_column(column: Any) -> Texts:
     _, offsets, data = column.buffers()
     edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset).astype(np.int64)
     return Texts(b"" if data is None else data, edges[:-1], edges[1:])
+
+
+def column_of_bytes(data: Any, edges: Any) -> Any:
+    """Arrow strings, without a copy. `pa.array` would first import pandas, which takes longer than a small file."""
+    return pa.StringArray.from_buffers(
+        len(edges) - 1, pa.py_buffer(edges.astype(np.int32, copy=False)), pa.py_buffer(data)
+    )
+
+
+def column_of(words: Iterable[str]) -> Any:
+    texts = Texts.of([word.encode() for word in words])
+    return column_of_bytes(texts.data, np.append(0, texts.end))
 
 
 def numbers_of_column(column: Any) -> Floats:

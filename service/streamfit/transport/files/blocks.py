@@ -18,6 +18,7 @@ from streamfit.limits import MESSAGE_BYTES
 from streamfit.problems import Problem, Reason
 from streamfit.transport.files.header import Header, unnamed_column
 from streamfit.transport.files.irregular import is_repeated_header
+from streamfit.transport.files.plain_blocks import plain_columns
 
 _BLOCK_BYTES = 4 << 20
 _LINE_BYTES = 256 << 10
@@ -45,27 +46,33 @@ def read_blocks(stream: io.BufferedReader, block: bytes, separator: str, name: s
         yield block
 
 
-def parse_block(block: bytes, header: Header, source: str) -> tuple[list[Any], Broken]:
-    """A block's columns, and by row the lines that have the wrong number of cells."""
-    misfits: deque[Any] = deque()
-    names, count = [str(i) for i in range(header.width)], len(header.names)
+def _arrow_columns(block: bytes, separator: str, width: int) -> tuple[list[Any], deque[Any]]:
+    """And the lines of another width, which they leave out."""
+    misfits, names = deque[Any](), [str(i) for i in range(width)]
 
     def set_aside(row: Any) -> str:
         misfits.append(row)
         return "skip"
 
-    if not block.isascii():
-        block.decode()  # raises on another encoding
     table = arrow_csv.read_csv(
         pa.BufferReader(block),
         arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(block) + 1),
-        arrow_csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
+        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], misfits
+
+
+def parse_block(block: bytes, header: Header, source: str) -> tuple[list[Any], Broken]:
+    """A block's columns, and by row the lines that have the wrong number of cells."""
+    if not block.isascii():
+        block.decode()  # raises on another encoding
+    plain = plain_columns(block, header.separator, header.width)
+    columns, misfits = (plain, deque[Any]()) if plain else _arrow_columns(block, header.separator, header.width)
+    count, lines = len(header.names), len(columns[0])
     if any(pc.ascii_trim_whitespace(extra).unique().to_pylist() not in ([], [""]) for extra in columns[count:]):
         raise unnamed_column(source)
-    columns = columns[:count] + [pa.repeat("", len(table))] * (count - header.width)
+    columns = columns[:count] + [pa.repeat("", lines) for _ in range(count - header.width)]
     if not misfits:
         return columns, {}
     patched, broken = [], {}
@@ -80,7 +87,7 @@ def parse_block(block: bytes, header: Header, source: str) -> tuple[list[Any], B
             broken[row.number - 1], cells = (problem, row.text.encode()), []
         patched.append((cells + [""] * count)[:count])
     places = np.array([row.number - 1 for row in misfits])
-    order = np.insert(np.arange(len(table)), places - np.arange(len(places)), len(table) + np.arange(len(places)))
+    order = np.insert(np.arange(lines), places - np.arange(len(places)), lines + np.arange(len(places)))
     added = [pa.array(cells, pa.string()) for cells in zip(*patched, strict=True)]
     return [pa.concat_arrays(pair).take(order) for pair in zip(columns, added, strict=True)], broken
 

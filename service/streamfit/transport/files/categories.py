@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfit.errors import StreamfitError
+from streamfit.formats.arrow.tables import column_of
 from streamfit.formats.names import name_of_number
 from streamfit.formats.schema import MISSING_SPELLINGS
 
@@ -16,7 +16,7 @@ _MOST_REMEMBERED = 10_000
 
 class CsvCategories:
     def __init__(self, source: str) -> None:
-        self.source, self.missing = source, pa.array(MISSING_SPELLINGS, pa.string())
+        self.source, self.missing = source, column_of(MISSING_SPELLINGS)
         self.told: set[str] = set()
         self.spellings: dict[tuple[str, str], str] = {}
 
