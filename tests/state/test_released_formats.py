@@ -21,7 +21,7 @@ from tests.support.engine import Run, assert_exact
 from tests.support.simulation import Client, Entry, Immediate, Transaction, World
 
 FIXTURES, TOPICS = Path(__file__).parents[1] / "fixtures", Topics(input=("in",))
-RELEASED = [1]
+RELEASED = [1, 2]
 FORMULA = "y ~ x + C(shop)"
 SETTINGS = ModelSettings(FORMULA, key="k", optimizer="minibatch", label_memory="1GB")
 ROWS = [{"id": i, "k": "ab"[i % 2], "x": i * 37 % 101 / 10, "shop": i % 3, "y": i * i % 17 / 4} for i in range(150)]
