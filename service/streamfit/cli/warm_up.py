@@ -29,15 +29,16 @@ def _through_a_task(rows: Sequence[dict[str, Any]]) -> None:
 def compile_model() -> None:
     """The kernel that learns, and enough small ones to make up half of all compiling."""
     task = Node.alone(ModelSettings("y ~ 1")).tasks[0]
-    task.models.process(Rows.blank(0, 0, 0), new_events(np.arange(0), predict=False, learn=False))
+    task.models.process(Rows.blank(1, 0, 0), new_events(np.arange(1), predict=False, learn=False))
     header(Texts.absent(0), "")
     PassedHeaders([]).of(record_batches.encode_headers({"reason": Texts.absent(0)}))
     record_batches.split(*record_batches.find_batches(read_only(b"")))
 
 
 def compile_the_rest() -> None:
+    Node.alone(ModelSettings("y ~ 1")).tasks[0].models.compile_separate_kernels()  # first, as the other half needs them
     numbers_as_json(np.zeros(1))
-    _through_a_task([{"id": 1, "y": 1}, {}])
+    _through_a_task([{"id": 1, "y": 1}, {}])  # no row for a model, whose kernel the other half is compiling
 
 
 def compile_lags() -> None:

@@ -15,7 +15,7 @@ from streamfit.model.rules import Rules
 from streamfit.model.shared import LAGS, Examples, Work
 from streamfit.model.state import ModelState, Shared
 from streamfit.model.triangle import sum_of_squares
-from streamfit.native.jit import Floats, inner, subroutine
+from streamfit.native.jit import Floats, inner, separate
 
 SETTLED_ROWS = 16
 _TRIAL_ROWS = 1500  # every row is sampled at first
@@ -114,7 +114,7 @@ def _judge_network(shared: Shared, rules: Rules, state: ModelState, residual: fl
     network.explained += max(0.002, 2 / (examples.added + 1)) * (explained - network.explained)
 
 
-@subroutine
+@separate
 def learn_nonlinear(shared: Shared, rules: Rules, state: ModelState, target: float, work: Work) -> None:
     """Each part learns what the exact fit and the other part leave. An example is encoded already."""
     network, examples, unit = shared.network, shared.examples, state.target_unit

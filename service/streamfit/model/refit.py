@@ -10,7 +10,7 @@ from streamfit.model.sgd import rebase
 from streamfit.model.state import Column
 from streamfit.model.triangle import add_triangle, back_substitute, decay, rounding_noise, sum_of_squares
 from streamfit.native.intrinsics import square
-from streamfit.native.jit import Floats, inner, subroutine
+from streamfit.native.jit import Floats, inner, separate, subroutine
 from streamfit.native.records import RecordArray
 
 _PRIOR_ROWS = 2.0  # the shrinkage weighs as much as this many rows, so it fades as 1/N
@@ -131,7 +131,7 @@ def _solve(model: Model, rules: Rules, triangle: Floats, scratch: Scratch, penal
     return True
 
 
-@subroutine
+@separate
 def refit(bank: Bank, slot: int, scratch: Scratch) -> None:
     rules, model, fit, penalties = bank.rules[0], model_at(bank, slot), scratch.columns, scratch.vectors[1]
     state, width = model.state, len(model.columns)

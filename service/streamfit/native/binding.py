@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
 from streamfit.native.jit import Bytes, kernel
+from streamfit.native.parts import call_machine_code, machine_code
 
 _BUFFER_BYTES = 4096
 
@@ -46,12 +47,11 @@ def _call(_context: Any, address: Any, arguments: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         stored = builder.bitcast(values[1], context.get_value_type(numba.types.Tuple(kinds)).as_pointer())
-        function = builder.inttoptr(values[0], context.call_conv.get_function_type(result, kinds).as_pointer())
-        unpacked = cgutils.unpack_tuple(builder, builder.load(stored))
-        status, value = context.call_conv.call_function(builder, function, result, kinds, unpacked)
-        with cgutils.if_unlikely(builder, status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
-        return value
+        pointer, unpacked = (
+            builder.inttoptr(values[0], cgutils.voidptr_t),
+            cgutils.unpack_tuple(builder, builder.load(stored)),
+        )
+        return call_machine_code(context, builder, pointer, arguments.signature, unpacked)
 
     return result(address, arguments), emit
 
@@ -68,12 +68,10 @@ def _pass_on(address: int, arguments: Any) -> Any:
 
 def bound(function: Any, *arguments: Any) -> Callable[[], Any]:
     """A kernel with its arguments."""
-    kinds, buffer = tuple(map(numba.typeof, arguments)), np.empty(_BUFFER_BYTES, np.uint8)
-    function.compile(kinds)
-    compiled = function.overloads[kinds]
+    compiled, address = machine_code(function, tuple(map(numba.typeof, arguments)))
+    buffer = np.empty(_BUFFER_BYTES, np.uint8)
     _unpack(buffer, arguments)
     pass_on = _pass_on.compile((numba.int64, _Arguments(compiled.signature)))  # type: ignore[attr-defined]
-    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     call = functools.partial(pass_on, address, buffer.ctypes.data)
     call.__dict__["kept_alive"] = buffer, arguments
     return call

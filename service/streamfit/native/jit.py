@@ -6,6 +6,7 @@ call, since it is large or seldom needed. None allocates, so numba's reference c
 arithmetic, is off.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfit.native.cache import KernelCache
-from streamfit.native.parts import register_part
+from streamfit.native.parts import register_part, register_separate
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -26,10 +27,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+@functools.cache
+def _kernel_of(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    return cast(Function, _kernel_of(function))
 
 
 def inner(function: Function) -> Function:
@@ -39,6 +45,12 @@ def inner(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     register_part(function, _OPTIONS, "noinline")
+    return function
+
+
+def separate(function: Function) -> Function:
+    """A subroutine that is compiled and cached by itself, so that another process can do that at the same time."""
+    register_separate(function, _kernel_of)
     return function
 
 

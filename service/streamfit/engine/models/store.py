@@ -11,6 +11,7 @@ from streamfit.features.levels import Level, LevelNames
 from streamfit.model.bank import FALLBACK, Term, empty_bank, has_room, model_bytes, move_model, new_scratch, repacked
 from streamfit.model.design import admit_level
 from streamfit.model.forgetting import forget_all
+from streamfit.model.nonlinear import learn_nonlinear
 from streamfit.model.online import process
 from streamfit.model.refit import refit
 from streamfit.model.rows import Event, Rows
@@ -62,7 +63,7 @@ class Store:
 
     def process(self, rows: Rows, events: RecordArray[Event], parts: Floats | None = None, start: int = 0) -> None:
         parts = _NO_PARTS if parts is None else parts
-        while (start := process(self.bank, self.scratch, rows, events, parts, start)) < len(events):
+        while len(events) and (start := process(self.bank, self.scratch, rows, events, parts, start)) < len(events):
             self._make_room(rows.records[events[start].row].slot, 2 * len(self.bank.terms) + 1)
 
     def bind(self, rows: Rows, events: RecordArray[Event]) -> Callable[[], None]:
@@ -159,6 +160,12 @@ class Store:
     def trial_refit(self, slot: int) -> Callable[[], None]:
         copy = packed(self.bank, np.array([slot]))
         return lambda: _refit(copy, FALLBACK, self.scratch)
+
+    def compile_separate_kernels(self) -> None:
+        """Those of `process`, by calls that change nothing in a new store."""
+        bank = self.bank
+        kernel(learn_nonlinear)(bank.shared[0], bank.rules[0], bank.states[FALLBACK], 0.0, self.scratch.work[0])
+        self.trial_refit(FALLBACK)()
 
     def forget(self, slot: int, resets: int) -> None:
         _forget_all(self.bank, slot, resets)

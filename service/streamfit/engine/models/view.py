@@ -145,6 +145,9 @@ class ModelsView:
         """A refit of a copy of the model with the most rows, for whoever has a clock to time it by."""
         return self._store.trial_refit(int(self._store.bank.states["own"]["rows"].argmax()))
 
+    def compile_separate_kernels(self) -> None:
+        self._store.compile_separate_kernels()
+
     def unreported_keys(self) -> list[bytes]:
         """The keys whose models have changed since `mark_reported`."""
         keys = (self._slots.keys[slot] for slot in np.flatnonzero(self._slots.unreported).tolist())
