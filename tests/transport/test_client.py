@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import threading
 import time
 
 import kafka
@@ -12,6 +13,7 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
 from streamfit.native.texts import Texts
+from streamfit.transport.kafka.client import failover
 from streamfit.transport.kafka.client.cluster import KafkaCluster
 from streamfit.transport.kafka.options import Connection
 from streamfit.transport.kafka.ports import Interrupted, Membership, Reassigned, TopicPartition, TopicsChanged
@@ -174,6 +176,7 @@ def library():
     functions = {(o, name): f for o in modules + classes for name, f in vars(o).items() if callable(f)}
     return functions | {"logging": (list(logger.handlers), logger.propagate, logger.level)}
 before = library()
+from streamfit.transport.kafka.client import failover
 from streamfit.transport.kafka.client.cluster import KafkaCluster
 from streamfit.transport.kafka.options import Connection
 with KafkaCluster(Connection(sys.argv[1])) as cluster:
@@ -183,3 +186,20 @@ after = library()
 assert len(before) > 1000 and not (changed := [key for key in before if after[key] != before[key]]), changed
 """
     subprocess.run([sys.executable, "-c", program, broker.address], check=True)
+
+
+@pytest.mark.parametrize("when", ["joining", "leaving"])
+def test_a_member_that_loses_its_connection_leaves_no_thread_behind(broker, cluster, monkeypatch, when):
+    def cut(*_, **__):
+        raise kafka.errors.KafkaConnectionError("socket disconnected")
+
+    topic, before = broker.topic(), set(threading.enumerate())
+    if when == "joining":
+        monkeypatch.setattr(failover, "await_metadata", cut)
+        with pytest.raises(Interrupted):
+            cluster.member(topic, [topic])
+    else:
+        member = cluster.member(topic, [topic])
+        monkeypatch.setattr(member.consumer._coordinator, "maybe_leave_group", cut)
+        member.close()
+    wait_for(lambda: set(threading.enumerate()) <= before, 10)

@@ -110,6 +110,15 @@ def abort(producer: Any, seconds: float) -> None:
     _await(producer, producer._transaction_manager.begin_abort(), seconds)
 
 
+def close_consumer(consumer: Any, seconds: float) -> None:
+    """If leaving the group fails, `close` leaves the thread and the sockets behind."""
+    try:
+        consumer.close(autocommit=False, timeout_ms=1000 * seconds)
+    except BaseException:
+        consumer._client.close()
+        raise
+
+
 def discard(producer: Any) -> None:
     """Stop at once. `close` would first wait for unsent batches."""
     producer._closed = True

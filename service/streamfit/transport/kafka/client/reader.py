@@ -37,7 +37,7 @@ class KafkaReader:
 
     def close(self) -> None:
         with contextlib.suppress(Interrupted), translated():
-            self.consumer.close(autocommit=False, timeout_ms=2000)
+            internals.close_consumer(self.consumer, 2)
 
 
 class KafkaMember(KafkaReader, ConsumerRebalanceListener):  # type: ignore[misc]
@@ -48,8 +48,12 @@ class KafkaMember(KafkaReader, ConsumerRebalanceListener):  # type: ignore[misc]
         self.latest: Membership | None = None
         self.joined: Membership | None = None
         self.assigned_at, self.input = 0.0, topics[0]
-        consumer.subscribe(topics, listener=self)
-        failover.await_metadata(consumer, topics)
+        try:
+            consumer.subscribe(topics, listener=self)
+            failover.await_metadata(consumer, topics)
+        except BaseException:
+            self.close()
+            raise
 
     def on_partitions_revoked(self, _revoked: Any) -> None:
         self.latest = None
