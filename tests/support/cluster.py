@@ -36,6 +36,8 @@ class Cluster(Kafka):
         self.running, self.admin = contextlib.ExitStack(), AdminClient(self.config)
         for server in (self.controller, *self.brokers):
             self.running.push(server.launch())
+        for broker in self.brokers:
+            broker.admin = AdminClient(broker.config)
         return once_it_answers(self, self.is_in_sync)
 
     def __exit__(self, *_):
