@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from streamfit.cli.completing import as_started, completed_for_service
 from streamfit.cli.display import progress_bar
-from streamfit.cli.starting import checked_settings, compile_once, initial_models, stop_signals
+from streamfit.cli.starting import checked_settings, compile_once, give_back_memory, initial_models, stop_signals
 from streamfit.cli.warm_up import compile_lags, load_kernels
 from streamfit.cli.wires import wire_of
 from streamfit.errors import StreamfitError
@@ -80,10 +80,12 @@ def run(
         gc.freeze()  # so that collections are short, and frequent enough to free the client's large buffers
         if address:
             log.info("The live page is at %s, and the metrics at %s/metrics", address, address)
-        for _ in work(
-            Service(cluster, topics, chosen, running, manifest, status, state and state.id, prepare, wire), stopping
-        ):
-            pass
+        service = Service(cluster, topics, chosen, running, manifest, status, state and state.id, prepare, wire)
+        was_serving = False
+        for _ in work(service, stopping):
+            if status.node and not was_serving:
+                give_back_memory()
+            was_serving = status.node is not None
     status.notices.flush(everything=True)
     log.info("Stopped, having committed %s records.", f"{status.counts['read']:,}")
 

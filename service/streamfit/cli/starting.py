@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import logging
 import platform
 import signal
@@ -52,6 +53,13 @@ def _keep_freed_memory() -> None:
 
 
 _keep_freed_memory()
+
+
+def give_back_memory() -> None:
+    """After a restore, whose passing needs would otherwise stay with the process for good."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def checked_settings(formula: str, settings: Callable[[str], ModelSettings], topics: Topics) -> ModelSettings:
