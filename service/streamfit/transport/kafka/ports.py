@@ -67,7 +67,8 @@ class Member(Reader, Protocol):
 
 
 class Writer(Protocol):
-    uncommitted_bytes: int
+    @property
+    def uncommitted_bytes(self) -> int: ...
 
     def limit(self, topic: str) -> int:
         """The most bytes in one record."""

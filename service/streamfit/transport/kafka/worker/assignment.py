@@ -16,6 +16,7 @@ from streamfit.transport.kafka.store.state import StateLog
 from streamfit.transport.kafka.worker.checkpointing import Checkpointer
 from streamfit.transport.kafka.worker.intake import Intake, Piece
 from streamfit.transport.kafka.worker.obeying import carry_out
+from streamfit.transport.kafka.worker.outbox import Outbox
 from streamfit.transport.kafka.worker.positions import seek, sources_of
 from streamfit.transport.kafka.worker.results import Results
 from streamfit.transport.kafka.worker.service import Service
@@ -54,7 +55,8 @@ class Assignment:
         self.node = Node(service.settings, self.watch.partitions, service.manifest.history)
         # An id for each partition, so that every transaction of a dead worker is aborted by one of its successors.
         self.transactional_ids = [f"{topics.service}-{partition}" for partition in self.partitions]
-        self.writer = stack.enter_context(contextlib.closing(cluster.writer(self.transactional_ids)))
+        outbox = Outbox(cluster.writer(self.transactional_ids), service.new_executor())
+        self.writer = stack.enter_context(contextlib.closing(outbox))
         self.state_reader = stack.enter_context(contextlib.closing(cluster.reader()))
         self.state = StateLog(topics.own["state"], service.manifest, self._blank)
         self.transaction = Transaction(service, oversight, self.node, self.state, self.writer, membership)
@@ -135,16 +137,19 @@ class Assignment:
         self.health.input_waits()
         transaction.note_change(piece.partition)
         size_before, transaction.has_input = transaction.size, True
+        # Results that are put off are counted a step or two late, which only a large budget can bear.
+        later = self.intake.behind and self.budget.is_ample
         for screened in piece.steps:
             with self.observer.lock:
                 outputs = list(self.node.feed(piece.partition, screened))
             for output in outputs:
-                self.results.send(piece.partition, output, self.node.tasks[piece.partition].models)
+                self.results.send(piece.partition, output, self.node.tasks[piece.partition].models, later=later)
                 self.observer.stepped(piece.partition, output)
         offsets |= piece.offsets
         if entries := self.node.recorders[piece.partition].waiting_rows(_WRITE_AHEAD_BYTES):
             self.state.write(self.writer, piece.partition, entries)
-        self.budget.stepped(piece.records, transaction.size - size_before)
+        if not later:
+            self.budget.stepped(piece.records, transaction.size - size_before)
 
     def _probe(self) -> None:
         """Ask the brokers what an idle consumer cannot tell."""

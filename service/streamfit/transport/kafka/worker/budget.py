@@ -19,6 +19,10 @@ class Budget:
         self.bytes_per_row = 1000.0  # until some are measured
 
     @property
+    def is_ample(self) -> bool:
+        return self.bytes >= _AMPLE_BYTES
+
+    @property
     def step_bytes(self) -> int:
         """For one piece of input, or one round of reports."""
         return self.bytes // 4

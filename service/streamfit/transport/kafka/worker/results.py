@@ -1,5 +1,6 @@
 """What a step gives, into its topics: predictions, scores and rejects."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,7 +19,8 @@ from streamfit.native.records import RecordArray
 from streamfit.native.texts import Texts
 from streamfit.transport.kafka.client.passed_headers import TRACE_HEADERS, PassedHeaders
 from streamfit.transport.kafka.client.record_batches import encode_headers
-from streamfit.transport.kafka.ports import TopicInfo, TopicPartition, Writer
+from streamfit.transport.kafka.ports import TopicInfo, TopicPartition
+from streamfit.transport.kafka.worker.outbox import Outbox
 from streamfit.transport.kafka.worker.service import Service
 
 
@@ -33,14 +35,25 @@ def _with_null_for_passed_fields(output: Output) -> Output:
 
 
 class Results:
-    def __init__(self, service: Service, writer: Writer, known: dict[str, TopicInfo]) -> None:
-        self.service, self.topics, self.writer, self.known = service, service.topics, writer, known
+    def __init__(self, service: Service, outbox: Outbox, known: dict[str, TopicInfo]) -> None:
+        self.service, self.topics, self.known = service, service.topics, known
+        self.outbox, self.writer = outbox, outbox.writer
         self.sources = Texts.of([topic.encode() for topic in self.topics.sources])
         names = [*service.running.pass_header, *(TRACE_HEADERS if service.running.trace_headers else ())]
         self.passed = PassedHeaders(names)
         self.passed_to_rejects = PassedHeaders([*names, SCHEMA_HEADER])  # without which the bytes cannot be read
 
-    def send(self, partition: int, output: Output, models: Models) -> None:
+    def send(self, partition: int, output: Output, models: Models, *, later: bool) -> None:
+        # Scores name their keys by slot, and a later step may give the slot of an expired key to another.
+        if later and not (self.topics.publish_scores and models.settings.key_ttl):
+            for role in self.topics.own.keys() & {"predictions", "scores", "rejects"}:
+                self.writer.limit(self.topics.own[role])  # the first call asks the cluster, which only this thread may
+            self.outbox.put_off(functools.partial(self._send, partition, output, models))
+        else:
+            self.outbox.wait()
+            self._send(partition, output, models)
+
+    def _send(self, partition: int, output: Output, models: Models) -> None:
         self._predictions(partition, output)
         if self.topics.publish_scores:
             self._scores(partition, output, models)
