@@ -36,7 +36,7 @@ class Task:
         self.formula = models.formula
         self.delay: Delay | None = None
         self.clock = Clock(models.settings)
-        self.step_rows = max(64, _STEP_BYTES // (waiting.row_bytes + 8 * len(self.formula.schema.fields)))
+        self.step_rows = max(1024, _STEP_BYTES // (waiting.row_bytes + 8 * len(self.formula.schema.fields)))
         self._expires = models.settings.key_ttl_seconds > 0
         self._counters: Counter[str] = Counter()
         self._last: Screened | None = None

@@ -97,7 +97,8 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
         bracket = b"{" if pa.types.is_struct(kind) else b"["
         return Cells(present * np.uint8(NESTED), numbers, Texts.repeated(bracket, count))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        cell, numbers = NUMBER, _values(column.cast(pa.float64(), safe=False), np.float64)
+        floats = column if pa.types.is_float64(kind) else column.cast(pa.float64(), safe=False)
+        cell, numbers = NUMBER, _values(floats, np.float64)
         present = present & ~np.isnan(numbers)  # NaN is how data frames say missing
     elif pa.types.is_timestamp(kind) and kind.tz is None:
         cell, numbers = TIMESTAMP, _values(column, np.int64) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]

@@ -22,12 +22,13 @@ def read_parquet(
 ) -> Iterator[Batch]:
     try:
         reader = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-        for batch in reader.iter_batches(max(256, _BATCH_CELLS // len(reader.schema)), use_threads=False):
+        for batch in reader.iter_batches(max(2048, _BATCH_CELLS // len(reader.schema)), use_threads=False):
             table = pa.Table.from_batches([batch])
             while schema and any(pa.types.is_struct(kind) for kind in table.schema.types):
                 table = table.flatten()  # a formula reaches a.b by that name
+            present = set(table.column_names)  # Arrow makes the list anew each time
             for field in schema.fields if schema else ():
-                if field not in table.column_names and (column := inside(table, field)) is not None:
+                if field not in present and (column := inside(table, field)) is not None:
                     table = table.append_column(field, column)
             for field in (field for field in partition if field not in batch.schema.names):
                 table = table.append_column(

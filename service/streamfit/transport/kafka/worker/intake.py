@@ -17,7 +17,7 @@ from streamfit.transport.kafka.worker.service import Service
 from streamfit.transport.kafka.worker.topic_watch import ask_twice
 
 _BACKLOG = 10_000  # records
-_PIECES_AHEAD = 3
+_PIECES_AHEAD = 2
 _GATHER_SECONDS = 0.01
 
 
