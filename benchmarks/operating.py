@@ -144,7 +144,12 @@ def _large(bench: Bench, topics: list[str], *flags: str) -> tuple[float, float, 
     name = bench.broker.fresh_name()
     with Worker(bench.broker, FORMULA, topics[0], *flags, name=name) as worker:
         rate, memory = drain(bench, worker, topics)
-        assert worker.metric("streamfit_rows_rejected_total") == 0
+        # A key with a dozen rows takes about one ordinary row in a million for an outlier.
+        assert (
+            worker.metric("streamfit_rows_rejected_total")
+            == worker.metric("streamfit_rows_rejected_total", reason="outlier")
+            < 20
+        )
         state = [worker.metric(f"streamfit_{gauge}") for gauge in ("labels_waiting", "model_rows")]
     started = time.perf_counter()
     with Worker(bench.broker, FORMULA, topics[0], *flags, name=name) as worker:

@@ -27,7 +27,7 @@ from streamfit.native.jit import Flags, Floats, Ints
 from streamfit.native.records import RecordArray
 from streamfit.problems import Problem, Reason
 
-_STEP_BYTES = 8 << 20  # of rows: large enough to spread Python's cost, small enough to stay in the cache
+_STEP_BYTES = 6 << 20  # of rows: large enough to spread Python's cost, small enough to stay in the cache
 
 
 class Task:

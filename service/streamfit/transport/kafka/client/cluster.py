@@ -36,7 +36,7 @@ _CONSUMER = {
     "enable_auto_commit": False,
     "isolation_level": "read_committed",
     "auto_offset_reset": "none",  # a gap must be noticed, not jumped
-    "max_partition_fetch_bytes": 5 << 20,
+    "max_partition_fetch_bytes": 4 << 20,
     "fetch_max_bytes": 8 << 20,
     "retry_backoff_ms": 10,  # also how long a poll sleeps when it just misses a response
     "max_poll_records": 1 << 20,
