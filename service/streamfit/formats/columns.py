@@ -78,12 +78,13 @@ def decode_for_each(batch: Batch, union: Schema, schemas: Sequence[Schema]) -> l
     passed = {name: cells[name] for name in union.passed}
 
     def columns_for(schema: Schema) -> Columns:
-        own = range(len(inputs)) if schema is union else [union.inputs.index(wanted) for wanted in schema.inputs]
+        is_all = schema.inputs == union.inputs
+        own = range(len(inputs)) if is_all else [union.places[wanted] for wanted in schema.inputs]
         problems: Problems = {}
         for found in reversed([unreadable, *(wrong[i] for i in own), wrong_keys]):  # so that a row's first stands
             problems |= found
         own_words = {place: words[i] for place, i in enumerate(own) if i in words}
-        own_inputs = inputs if schema.inputs == union.inputs and len(schemas) == 1 else inputs[own]
+        own_inputs = inputs if is_all and len(schemas) == 1 else inputs[own]
         return Columns(batch, own_inputs, own_words, ids, cells[union.id], keys, problems, operations, passed)
 
     return [columns_for(schema) for schema in schemas]

@@ -45,6 +45,7 @@ class Schema:
 
     def _want(self, inputs: Iterable[Input]) -> None:
         self.inputs = tuple(inputs)
+        self.places = {wanted: i for i, wanted in enumerate(self.inputs)}
         self.required = list(dict.fromkeys([field for field, _ in self.inputs] + ([self.key] if self.key else [])))
         self.fields = list(dict.fromkeys([*self.required, self.id, *self.passed]))
         self.numbers = {field for field, kind in self.inputs if kind == Kind.NUMBER}

@@ -1,5 +1,6 @@
 """A batch of rows from a CSV or Parquet file, held as Arrow columns."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -88,19 +89,30 @@ def _small_decimals(column: Any, present: Flags) -> Floats | None:
     return low / float(10**column.type.scale) if (is_small | ~present).all() else None
 
 
+@functools.lru_cache(maxsize=4)
+def _without_text(count: int) -> Texts:
+    return Texts.repeated(b"", count)
+
+
+def _number_cells(column: Any, as_text: bool) -> Cells:
+    floats = column if pa.types.is_float64(column.type) else column.cast(pa.float64(), safe=False)
+    numbers = _values(floats, np.float64)
+    numbers = np.where(_valid(column), numbers, np.nan) if column.null_count else numbers
+    kinds = (numbers == numbers).view(np.uint8) * np.uint8(NUMBER)  # NaN is how data frames say missing
+    return Cells(kinds, numbers, _spelled(column) if as_text else _without_text(len(column)))
+
+
 def _typed_cells(column: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    count, kind, present = len(column), column.type, _valid(column)
+    if pa.types.is_floating(kind := column.type) or pa.types.is_integer(kind):
+        return _number_cells(column, as_text)
+    count, present = len(column), _valid(column)
     numbers = np.broadcast_to(np.nan, count)
     if pa.types.is_nested(kind):
         bracket = b"{" if pa.types.is_struct(kind) else b"["
         return Cells(present * np.uint8(NESTED), numbers, Texts.repeated(bracket, count))
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        floats = column if pa.types.is_float64(kind) else column.cast(pa.float64(), safe=False)
-        cell, numbers = NUMBER, _values(floats, np.float64)
-        present = present & ~np.isnan(numbers)  # NaN is how data frames say missing
-    elif pa.types.is_timestamp(kind) and kind.tz is None:
+    if pa.types.is_timestamp(kind) and kind.tz is None:
         cell, numbers = TIMESTAMP, _values(column, np.int64) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
     elif not as_text and (decimals := _small_decimals(column, present)) is not None:
         cell, numbers = NUMBER, decimals
@@ -108,8 +120,7 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
         cell = BOOLEAN if pa.types.is_boolean(kind) else UNTYPED if pa.types.is_decimal(kind) else STRING
         return Cells(present * np.uint8(cell), numbers, _spelled(column))
     numbers = np.where(present, numbers, np.nan) if column.null_count else numbers
-    texts = _spelled(column) if as_text else Texts(b"", *[np.zeros(count, np.int64)] * 2)
-    return Cells(present * np.uint8(cell), numbers, texts)
+    return Cells(present * np.uint8(cell), numbers, _spelled(column) if as_text else _without_text(count))
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,8 @@ class Table:
         return len(self.envelope.offsets)
 
     def cut(self, rows: slice) -> Self:
+        if rows.indices(len(self)) == (0, len(self), 1):
+            return self
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, envelope=self.envelope.cut(rows))
 

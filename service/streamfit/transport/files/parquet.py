@@ -22,6 +22,7 @@ def read_parquet(
 ) -> Iterator[Batch]:
     try:
         reader = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+        names: list[str] = []
         for batch in reader.iter_batches(max(2048, _BATCH_CELLS // len(reader.schema)), use_threads=False):
             table = pa.Table.from_batches([batch])
             while schema and any(pa.types.is_struct(kind) for kind in table.schema.types):
@@ -34,7 +35,7 @@ def read_parquet(
                 table = table.append_column(
                     field, pa.repeat(pa.scalar(partition[field] or None, pa.string()), len(table))
                 )
-            names = match_names(table.column_names, schema, name)
+            names = names or match_names(table.column_names, schema, name)
             columns = {name: column.chunk(0) for name, column in zip(names, table.columns, strict=True)}
             yield Table(columns, Envelope(offset + np.arange(len(batch))), True)
             offset += len(batch)

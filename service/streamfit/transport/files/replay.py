@@ -38,7 +38,7 @@ def _decoded(batches: Iterator[Batch], wanted: Schema, tasks: list[Task]) -> Ite
     for number, batch in enumerate(batches):
         if number == 0:
             learn_date_orders(batch, wanted)
-        steps = -(-len(batch) // step_rows)
+        steps = len(batch) // step_rows or min(len(batch), 1)
         pieces = (batch.cut(slice(i * len(batch) // steps, (i + 1) * len(batch) // steps)) for i in range(steps))
         decoded = (pair for piece in pieces for pair in enumerate(decode_for_each(piece, wanted, schemas)))
         yield [(index, tasks[index].screen(columns)) for index, columns in decoded]
