@@ -15,6 +15,7 @@ from streamfit.native.texts import Texts, read_only
 from streamfit.node.node import Node
 from streamfit.settings import ModelSettings
 from streamfit.transport.kafka.client import record_batches
+from streamfit.transport.kafka.client.checksums import all_match
 from streamfit.transport.kafka.client.passed_headers import PassedHeaders
 
 
@@ -31,6 +32,7 @@ def compile_model() -> None:
     task = Node.alone(ModelSettings("y ~ 1")).tasks[0]
     task.models.process(Rows.blank(1, 0, 0), new_events(np.arange(1), predict=False, learn=False))
     header(Texts.absent(0), "")
+    all_match(Texts.absent(0), np.empty(0, np.int64))
     PassedHeaders([]).of(record_batches.encode_headers({"reason": Texts.absent(0)}))
     record_batches.split(*record_batches.find_batches(read_only(b"")))
 
@@ -50,4 +52,5 @@ def compile_lags() -> None:
 
 def load_kernels() -> None:
     PassedHeaders([]).of(Texts.absent(0))
+    all_match(Texts.absent(0), np.empty(0, np.int64))
     _through_a_task([{"x": 1, "y": 1, "k": 1}, {"x": 1, "id": 1, "k": 1}, {}])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,10 @@ class Texts:
 
     def item(self, row: int) -> bytes:
         return self.data[self.start[row] : self.end[row]].tobytes()
+
+    def views(self) -> Iterator[memoryview]:
+        """Every row, without a copy."""
+        return map(self.data.data.__getitem__, map(slice, self.start.tolist(), self.end.tolist()))
 
     def tolist(self) -> list[bytes]:
         """Every row as bytes; an absent one is empty."""

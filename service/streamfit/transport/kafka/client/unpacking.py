@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import crc32c
 import numpy as np
 
 from streamfit.formats.json.scanner import UNOPENED
 from streamfit.native.jit import Flags, Records
 from streamfit.native.texts import Texts
+from streamfit.transport.kafka.client.checksums import all_match
 from streamfit.transport.kafka.client.decompressing import decompress
 from streamfit.transport.kafka.client.internals import RawFetch
 from streamfit.transport.kafka.client.record_batches import (
@@ -43,18 +43,18 @@ def committed(headers: Records, aborted: list[tuple[int, int]]) -> Flags:
     return keep
 
 
-def _slices(texts: Texts, skip: int) -> Iterator[memoryview]:
-    return map(texts.data.data.__getitem__, map(slice, (texts.start + skip).tolist(), texts.end.tolist()))
+def _from(batches: Texts, skip: int) -> Texts:
+    return Texts(batches.data, batches.start + skip, batches.end)
 
 
 def _bodies(headers: Records, batches: Texts) -> Iterator[Texts]:
     """The uncompressed records of each batch, for some batches at a time."""
-    codecs = (headers["attributes"] & COMPRESSION).tolist()
-    if not any(codecs):
-        yield Texts(batches.data, batches.start + HEADER_BYTES, batches.end)
+    codecs, packed = headers["attributes"] & COMPRESSION, _from(batches, HEADER_BYTES)
+    if not codecs.any():
+        yield packed
         return
     bodies, size = [], 0
-    for i, (kind, body) in enumerate(zip(codecs, _slices(batches, HEADER_BYTES), strict=True), 1):
+    for i, (kind, body) in enumerate(zip(codecs.tolist(), packed.views(), strict=True), 1):
         try:
             unpacked = decompress(kind, bytes(body))
         except Exception as error:  # each codec has exceptions of its own
@@ -67,7 +67,7 @@ def _bodies(headers: Records, batches: Texts) -> Iterator[Texts]:
 
 
 def unpack(tp: TopicPartition, raw: RawFetch) -> Iterator[Fetched]:
-    if list(map(crc32c.crc32c, _slices(raw.batches, CHECKED_FROM))) != raw.headers["crc"].tolist():
+    if not all_match(_from(raw.batches, CHECKED_FROM), raw.headers["crc"].astype(np.int64)):
         raise CorruptBatchError("a record batch fails its checksum")
     keep = committed(raw.headers, raw.aborted)
     headers = raw.headers if keep.all() else raw.headers[keep]
