@@ -60,6 +60,17 @@ def test_inserts_updates_and_deletes_leave_the_fit_of_the_table(schema, seed, cu
     assert (cut.predictions, cut.report) == (whole.predictions, whole.report)
 
 
+@pytest.mark.parametrize("first", range(3))
+def test_the_form_of_a_batchs_first_records_makes_no_difference_to_the_rest(first):
+    forms = [lambda row: row, lambda row: event("c", row), lambda row: event("c", row, schema={})]
+    rows = line(400)
+    records = [forms[first if i < 20 else i % 3](row) for i, row in enumerate(rows)] + [None, b"{"]
+    whole, cut = Run("y ~ x", records), Run("y ~ x", records, cuts=range(0, 400, 7))
+    assert_exact(whole.model, "y ~ x", rows)
+    assert (cut.predictions, cut.rejects, cut.report) == (whole.predictions, whole.rejects, whole.report)
+    assert len(whole.rejects) == 1
+
+
 def test_a_formula_may_name_the_whole_path():
     events, _ = history_of_a_table(0, {})
     long = Run("payload.after.minutes ~ payload.after.km", events)

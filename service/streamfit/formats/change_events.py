@@ -31,6 +31,7 @@ class Operation(IntEnum):
 
 CHANGES = Operation.INSERT, Operation.UPDATE, Operation.DELETE, Operation.SNAPSHOT
 _WRAPPERS = "", "payload."
+_SAMPLE, _FEW = 8, 100  # records
 _PARTS = "after", "before", "source"
 _OPERATIONS = np.zeros(256, np.uint8)
 _OPERATIONS[list(b"cudrmt")] = *CHANGES, Operation.IGNORE, Operation.IGNORE
@@ -48,15 +49,20 @@ def _id_before(wrapper: str, schema: Schema) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _probing(schema: Schema) -> Schema:
-    return schema.extended([f"{wrapper}op" for wrapper in _WRAPPERS])
+def _marks(schema: Schema) -> Schema:
+    return schema.only(f"{wrapper}op" for wrapper in _WRAPPERS)
 
 
 @functools.lru_cache(maxsize=64)
 def _unwrapping(schema: Schema, wrapper: str) -> Schema:
-    decimals = [_path(wrapper, f"{field}.{part}") for field in sorted(schema.numbers) for part in ("scale", "value")]
-    more = [_id_before(wrapper, schema), *(wrapper + part for part in _PARTS), *decimals]
-    return schema.renamed(functools.partial(_path, wrapper)).extended(more)
+    more = schema.only([_id_before(wrapper, schema), *(wrapper + part for part in _PARTS)])
+    return schema.renamed(functools.partial(_path, wrapper)).joined(more)
+
+
+@functools.lru_cache(maxsize=64)
+def _first_pass(schema: Schema, wrappers: tuple[str, ...]) -> Schema:
+    """The fields of a plain message, the marks of an event, and the fields of events with these wrappers."""
+    return functools.reduce(Schema.joined, [schema, _marks(schema), *(_unwrapping(schema, each) for each in wrappers)])
 
 
 def _letters(cells: Cells) -> Bytes:
@@ -67,7 +73,16 @@ def _letters(cells: Cells) -> Bytes:
     return letters
 
 
+def _wrappers_among(cells: dict[str, Cells]) -> tuple[str, ...]:
+    marks = {wrapper: cells[f"{wrapper}op"] for wrapper in _WRAPPERS}
+    return tuple(wrapper for wrapper, ops in marks.items() if ops.kinds.any() and _OPERATIONS[_letters(ops)].any())
+
+
 def _either(first: Cells, second: Cells, takes_second: Flags, keeps_text: bool) -> Cells:
+    if takes_second.all():
+        return second
+    if not takes_second.any():
+        return first
     if (first.kinds[~takes_second] == ABSENT).all():
         return Cells(second.kinds * takes_second, np.where(takes_second, second.numbers, np.nan), second.texts)
     texts = [
@@ -78,14 +93,15 @@ def _either(first: Cells, second: Cells, takes_second: Flags, keeps_text: bool) 
     return Cells(kinds, numbers, Texts.joined(texts)[order])
 
 
-def _unwrap(batch: Messages, schema: Schema, wrapper: str, letters: Bytes, cells: dict[str, Cells]) -> Bytes:
-    """Replace the cells of the events that have this wrapper. Returns their operations."""
-    inside = batch.cells(_unwrapping(schema, wrapper))[0]
+def _unwrap(
+    batch: Messages, schema: Schema, wrapper: str, letters: Bytes, inside: dict[str, Cells], cells: dict[str, Cells]
+) -> Bytes:
+    """Replace the cells of the events that have this wrapper by those `inside` them. Returns their operations."""
     is_event = np.any([inside[wrapper + part].kinds == NESTED for part in _PARTS], axis=0)
     operations: Bytes = _OPERATIONS[letters] * is_event
     path: Callable[[str], str] = functools.partial(_path, wrapper)
     if operations.any():
-        row = with_connect_types({field: inside[path(field)] for field in schema.fields}, inside, path, schema, batch)
+        row = with_connect_types({field: inside[path(field)] for field in schema.fields}, path, schema, batch)
         row[schema.id] = _either(row[schema.id], inside[_id_before(wrapper, schema)], letters == ord("d"), True)
         for field in schema.fields:
             cells[field] = _either(cells[field], row[field], operations > 0, field in schema.texts)
@@ -96,13 +112,18 @@ def cells_and_operations(batch: Batch, schema: Schema) -> tuple[dict[str, Cells]
     """There are no operations if every record is a plain message."""
     if not isinstance(batch, Messages):
         return *batch.cells(schema), None
-    cells, problems = batch.cells(_probing(schema))
+    # A second pass is spared if the first records show what the rest are like.
+    expected = _wrappers_among(batch.cut(slice(_SAMPLE)).cells(_marks(schema))[0]) if len(batch) > _FEW else ()
+    found, problems = batch.cells(_first_pass(schema, expected))
+    cells = dict(found)
     operations = ~batch.values.present * np.uint8(Operation.IGNORE)
-    for row in np.flatnonzero(operations).tolist():
+    for wrapper in _wrappers_among(found):
+        letters = _letters(found[f"{wrapper}op"])
+        inside, damaged = (found, {}) if wrapper in expected else batch.cells(_unwrapping(schema, wrapper))
+        theirs = _unwrap(batch, schema, wrapper, letters, inside, cells)
+        operations = np.where(theirs > 0, theirs, operations)
+        truncations = np.flatnonzero((theirs > 0) & (letters == ord("t"))).tolist()
+        problems = damaged | problems | dict.fromkeys(truncations, _TRUNCATED)
+    for row in np.flatnonzero(~batch.values.present).tolist():
         problems.pop(row, None)
-    for wrapper, marks in [(wrapper, cells[f"{wrapper}op"]) for wrapper in _WRAPPERS]:
-        if marks.kinds.any() and _OPERATIONS[letters := _letters(marks)].any():
-            found = _unwrap(batch, schema, wrapper, letters, cells)
-            operations = np.where(found > 0, found, operations)
-            problems |= dict.fromkeys(np.flatnonzero((found > 0) & (letters == ord("t"))).tolist(), _TRUNCATED)
     return cells, problems, operations if operations.any() else None

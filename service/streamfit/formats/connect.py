@@ -78,26 +78,33 @@ def _with_times(cells: Cells, units: Floats) -> Cells:
     return Cells(kinds, np.where(is_time, cells.numbers * units, cells.numbers), cells.texts)
 
 
+@functools.lru_cache(maxsize=64)
+def _parts_of_decimals(schema: Schema, paths: tuple[str, ...]) -> Schema:
+    return schema.only(f"{path}.{part}" for path in paths for part in ("scale", "value"))
+
+
 def with_connect_types(
-    row: dict[str, Cells], event: Mapping[str, Cells], path: Callable[[str], str], schema: Schema, batch: Messages
+    row: dict[str, Cells], path: Callable[[str], str], schema: Schema, batch: Messages
 ) -> dict[str, Cells]:
-    """`event` has the cells of whole events by path, and `row` those of the wanted fields."""
+    """`row` has the cells of the wanted fields, and `path` says where in an event each of them is."""
     inputs = [(field, kind) for field, kind in schema.inputs if kind != Kind.TEXT and field not in schema.categories]
-    paths = [path(field) for field, _ in inputs]
-    is_plain = all(kind == Kind.NUMBER and not (row[field].kinds == STRING).any() for field, kind in inputs)
-    types = np.full((len(paths), len(batch), 2), np.nan)
-    if not is_plain and paths[0].startswith("payload."):
-        types = _types_by_row(batch.values, paths)
-    for (field, kind), (scales, units) in zip(inputs, types.swapaxes(1, 2), strict=True):
-        cells = row[field]
-        if kind == Kind.NUMBER:
-            row[field] = _with_decimals(cells, cells, scales)
-            if (cells.kinds == NESTED).any():  # a column with no fixed scale
-                row[field] = _with_decimals(
-                    row[field], event[path(f"{field}.value")], event[path(f"{field}.scale")].numbers
-                )
-        else:
-            # Even without a schema, a small number where a date is wanted can only be days.
-            is_days = np.isnan(units) & (np.abs(cells.numbers) < _MOST_DAYS) & (kind != Kind.TIME_OF_DAY)
-            row[field] = _with_times(cells, np.where(is_days & (cells.kinds != ABSENT), _DAY, units))
+    if not all(kind == Kind.NUMBER and not (row[field].kinds == STRING).any() for field, kind in inputs):
+        paths = [path(field) for field, _ in inputs]
+        is_declared = paths[0].startswith("payload.")
+        types = _types_by_row(batch.values, paths) if is_declared else np.full((len(paths), len(batch), 2), np.nan)
+        for (field, kind), (scales, units) in zip(inputs, types.swapaxes(1, 2), strict=True):
+            cells = row[field]
+            if kind == Kind.NUMBER:
+                row[field] = _with_decimals(cells, cells, scales)
+            else:
+                # Even without a schema, a small number where a date is wanted can only be days.
+                is_days = np.isnan(units) & (np.abs(cells.numbers) < _MOST_DAYS) & (kind != Kind.TIME_OF_DAY)
+                row[field] = _with_times(cells, np.where(is_days & (cells.kinds != ABSENT), _DAY, units))
+    # A column with no fixed scale has it in each of its values.
+    if unscaled := [field for field, kind in inputs if kind == Kind.NUMBER and (row[field].kinds == NESTED).any()]:
+        parts = batch.cells(_parts_of_decimals(schema, tuple(map(path, sorted(schema.numbers)))))[0]
+        for field in unscaled:
+            row[field] = _with_decimals(
+                row[field], parts[f"{path(field)}.value"], parts[f"{path(field)}.scale"].numbers
+            )
     return row

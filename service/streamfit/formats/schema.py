@@ -61,11 +61,19 @@ class Schema:
         union._want(dict.fromkeys(wanted for schema in schemas for wanted in schema.inputs))
         return union
 
-    def extended(self, texts: Iterable[str]) -> "Schema":
-        """With more fields, whose cells are wanted as they were written."""
-        wider, texts = copy.copy(self), list(texts)
-        wider.fields, wider.texts = list(dict.fromkeys([*self.fields, *texts])), self.texts | set(texts)
-        return wider
+    def joined(self, other: "Schema") -> "Schema":
+        """The fields of both, for one pass over the records."""
+        both = copy.copy(self)
+        both._want(dict.fromkeys([*self.inputs, *other.inputs]))
+        both.fields, both.texts = list(dict.fromkeys([*self.fields, *other.fields])), self.texts | other.texts
+        return both
+
+    def only(self, texts: Iterable[str]) -> "Schema":
+        """These fields in place of ours, as they were written."""
+        other = copy.copy(self)
+        other._want(())
+        other.fields, other.texts = (texts := list(texts)), set(texts)
+        return other
 
     def renamed(self, rename: Callable[[str], str]) -> "Schema":
         """The same fields, to be found under other names."""
