@@ -235,6 +235,9 @@ class Writer:
         for key, value, has_value, header in zip(keys.tolist(), values.tolist(), values.present, extra, strict=True):
             self.world.logs[tp].append(Entry(key, value if has_value else None, self.transaction, 0, header))
 
+    def flush(self):
+        self._request()
+
     def commit(self, offsets, membership):
         self._request()
         if offsets and membership.token != self.world.generation:

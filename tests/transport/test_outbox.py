@@ -5,7 +5,7 @@ from unittest.mock import Mock, call
 import numpy as np
 import orjson
 import pytest
-from streamfit.transport.kafka.ports import Interrupted
+from streamfit.transport.kafka.ports import Interrupted, TopicPartition
 from streamfit.transport.kafka.worker.outbox import Outbox
 
 from tests.support.kafka import Worker, wait_for
@@ -19,6 +19,17 @@ def test_what_was_put_off_is_sent_before_anything_else():
     outbox.commit({}, None)
     outbox.close()
     assert writer.mock_calls == [call.send("first"), call.send("second"), call.commit({}, None), call.close()]
+
+
+def test_a_send_takes_its_place_behind_what_was_put_off_without_waiting_for_it():
+    outbox, may_go = Outbox(writer := Mock(), ThreadPoolExecutor(1)), threading.Event()
+    outbox.put_off(lambda: may_go.wait(10) and writer.send("first"))
+    outbox.send(tp := TopicPartition("state", 0), "key", "value")
+    assert not writer.send.called
+    may_go.set()
+    outbox.flush()
+    outbox.close()
+    assert writer.mock_calls[1:-1] == [call.send("first"), call.send(tp, "key", "value", None), call.flush()]
 
 
 def test_no_commit_follows_a_failure_of_what_was_put_off():

@@ -17,7 +17,7 @@ from streamfit.transport.kafka.ports import Interrupted
 from streamfit.transport.kafka.store.checkpoints import Checkpoints
 from streamfit.transport.kafka.store.manifest import establish
 from streamfit.transport.kafka.store.state import Viewer
-from streamfit.transport.kafka.worker import budget
+from streamfit.transport.kafka.worker import budget, intake
 from streamfit.transport.kafka.worker.loop import work
 from streamfit.transport.kafka.worker.service import Service
 
@@ -240,6 +240,8 @@ def test_no_schedule_loses_or_repeats_anything(first, caplog, monkeypatch):
     caplog.set_level(logging.ERROR)
     for name, size in {"_LEAST_BYTES": 2000, "_FIRST_BYTES": 20_000, "_LOT_BYTES": 2000}.items():
         monkeypatch.setattr(budget, name, size)  # so that even these small models are spread over transactions
+    if first % 100:
+        monkeypatch.setattr(intake, "_BACKLOG", 10)  # so that the worker reads ahead, and commits seldom
     faults = Counter()
     for seed in range(first, first + 50):
         print("seed", seed)
@@ -248,7 +250,9 @@ def test_no_schedule_loses_or_repeats_anything(first, caplog, monkeypatch):
 
 
 @pytest.mark.parametrize("quota", [5_000, 50_000])
-def test_a_backlog_gets_through_a_quota_that_is_imposed_in_mid_stream(quota):
+@pytest.mark.parametrize("backlog", [100, intake._BACKLOG])
+def test_a_backlog_gets_through_a_quota_that_is_imposed_in_mid_stream(quota, backlog, monkeypatch):
+    monkeypatch.setattr(intake, "_BACKLOG", backlog)
     world, rows = World(random.Random(0), 1), line(9000)
     simulation = Simulation(world, ModelSettings("y ~ x"))
     for part in (rows[:3000], rows[3000:]):
@@ -259,6 +263,18 @@ def test_a_backlog_gets_through_a_quota_that_is_imposed_in_mid_stream(quota):
     assert simulation.observer.trouble is None
     assert_exact(simulation.stop()["models"][0], "y ~ x", rows)
     assert [found["offset"] for found in simulation.predictions()] == list(range(9000))
+
+
+def test_a_budget_grows_within_a_transaction_but_not_before_one_has_been_committed(monkeypatch):
+    monkeypatch.setattr(intake, "_BACKLOG", 100)
+    monkeypatch.setattr(budget, "_FIRST_BYTES", 50_000)
+    world = World(random.Random(0), 1)
+    simulation = Simulation(world, ModelSettings("y ~ x"))
+    for row in line(9000):
+        world.produce(("in", 0), None, row, 1000)
+    simulation.finish_input()
+    sizes = list(Counter(id(entry.transaction) for entry in world.committed("in.predictions")).values())
+    assert sum(sizes) == 9000 and sizes[0] < 500 and max(sizes[:3]) > 2000
 
 
 def test_a_checkpoint_and_a_rollback_that_take_minutes_under_a_quota_are_spread_over_transactions():

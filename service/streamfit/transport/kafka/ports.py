@@ -75,6 +75,9 @@ class Writer(Protocol):
 
     def send(self, tp: TopicPartition, keys: Texts, values: Texts, headers: Texts | None = None) -> None: ...
 
+    def flush(self) -> None:
+        """Wait until the brokers have acknowledged all that was sent."""
+
     def commit(self, offsets: dict[TopicPartition, int], membership: Membership | None) -> None: ...
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from kafka.protocol.frame import KafkaBytes
 _READ_BYTES = 1 << 16
 _RETRY_SECONDS = 0.05
 _RECENT_SECONDS = 30
+_NOTABLE_THROTTLE_SECONDS = 0.1  # a shorter hold explains no trouble
 _BUSY_CONNECTION_MS = 5
 
 
@@ -38,7 +39,7 @@ class Diagnosis:
             self.failure = str(error)  # the last attempt always runs out of time, which says nothing
 
     def note_response(self, response: Any) -> None:
-        if seconds := getattr(response, "throttle_time_ms", 0) / 1000:
+        if (seconds := getattr(response, "throttle_time_ms", 0) / 1000) >= _NOTABLE_THROTTLE_SECONDS:
             request = type(response).__name__.removesuffix("Response")
             self._throttling = f"A quota throttles this client: the broker held a {request} request for {seconds:.1f} s"
             self._throttled_until = time.monotonic() + seconds

@@ -18,7 +18,7 @@ from streamfit.transport.kafka.ports import Interrupted, Membership, Reassigned,
 
 REQUEST_BYTES = 1_000_000  # of batches. Event Hubs hangs up on a request of more than 1,046,528.
 _DEADLINE_SECONDS = 15
-_HELD_BYTES, _UNACKNOWLEDGED_BYTES = 8 << 20, 24 << 20
+_LEAST_HELD_BYTES, _MOST_HELD_BYTES, _UNACKNOWLEDGED_BYTES = 512 << 10, 8 << 20, 24 << 20
 _FRAMING_BYTES = record_batches.HEADER_BYTES + record_batches.RECORD_OVERHEAD
 
 
@@ -58,7 +58,7 @@ class KafkaWriter:
                 self.held_bytes += size
                 self.uncommitted_bytes += size
                 # Batches are held back for a while, so that each request can be filled.
-                if self.held_bytes > _HELD_BYTES:
+                if self.held_bytes > min(max(self.uncommitted_bytes // 8, _LEAST_HELD_BYTES), _MOST_HELD_BYTES):
                     self.flush(_UNACKNOWLEDGED_BYTES)
         if not self.transactional:
             self.flush(_UNACKNOWLEDGED_BYTES)

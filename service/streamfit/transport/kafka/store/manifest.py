@@ -140,7 +140,7 @@ class _CommitEachRecord:
 
     def __init__(self, writer: Writer, most_bytes: int) -> None:
         self.writer, self.most_bytes, self.uncommitted_bytes = writer, most_bytes, 0
-        self.commit, self.close = writer.commit, writer.close
+        self.flush, self.commit, self.close = writer.flush, writer.commit, writer.close
 
     def limit(self, topic: str) -> int:
         return min(self.writer.limit(topic), self.most_bytes)

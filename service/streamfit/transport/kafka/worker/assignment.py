@@ -127,6 +127,8 @@ class Assignment:
         self.sharing.run(self._share)
         if clock() >= self.report_at:
             self.report(0.02 if transaction.has_input else 0.2)
+        if intake.behind:
+            transaction.stretch()
         if clock() >= transaction.due_at(behind=intake.behind):
             transaction.commit()
 

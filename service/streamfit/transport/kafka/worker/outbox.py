@@ -1,5 +1,6 @@
 """A writer that can encode and send one step's results on another thread, while the next step is learned."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -7,7 +8,7 @@ from concurrent.futures import Executor, Future
 from streamfit.native.texts import Texts
 from streamfit.transport.kafka.ports import Membership, TopicPartition, Writer
 
-_MOST_PENDING = 2
+_MOST_PENDING = 3
 
 
 class Outbox:
@@ -34,8 +35,15 @@ class Outbox:
         return self.writer.limit(topic)
 
     def send(self, tp: TopicPartition, keys: Texts, values: Texts, headers: Texts | None = None) -> None:
+        if not self._pending:
+            self.writer.send(tp, keys, values, headers)
+        elif len(values):
+            self.limit(tp.topic)  # the first call asks the cluster, which only this thread may
+            self.put_off(functools.partial(self.writer.send, tp, keys, values, headers))
+
+    def flush(self) -> None:
         self.wait()
-        self.writer.send(tp, keys, values, headers)
+        self.writer.flush()
 
     def commit(self, offsets: dict[TopicPartition, int], membership: Membership | None) -> None:
         self.wait()

@@ -59,6 +59,13 @@ class Transaction:
             return self._opened_at
         return self._opened_at + _BACKLOG_COMMIT_SECONDS if behind else self._not_before
 
+    def stretch(self) -> None:
+        """Let a spent budget grow without a commit, which would cost more. After an abort, progress comes first."""
+        if self.changed and self.budget.has_committed and self.budget.is_spent(self.size):
+            with self.health.doing("waiting for Kafka to take a transaction"):
+                self.writer.flush()
+            self.budget.acknowledged(self.writer.uncommitted_bytes, self.service.clock() - self._opened_at)
+
     def commit(self) -> None:
         if not self.changed:
             return
