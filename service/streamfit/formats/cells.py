@@ -1,5 +1,6 @@
 """One field of a batch of records, as it was written: before anyone asks for a number or a level."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -13,6 +14,12 @@ from streamfit.problems import Problems
 # NUMBER has its value, and its text if the schema wants text. UNTYPED is a cell of a CSV file. NOT_FINITE is NaN or
 # Infinity in a message. TIMESTAMP has the seconds on the wall clock as its number.
 ABSENT, NUMBER, STRING, UNTYPED, BOOLEAN, NESTED, NOT_FINITE, TIMESTAMP = range(8)
+
+
+@functools.lru_cache(maxsize=4)
+def no_texts(count: int) -> Texts:
+    """For cells whose numbers say all. They share it, so nobody may write to it."""
+    return Texts.absent(count)
 
 
 class Cells(NamedTuple):

@@ -1,6 +1,5 @@
 """A batch of rows from a CSV or Parquet file, held as Arrow columns."""
 
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -10,7 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfit.formats.cells import BOOLEAN, NESTED, NUMBER, STRING, TIMESTAMP, UNTYPED, Cells, Envelope
+from streamfit.formats.cells import BOOLEAN, NESTED, NUMBER, STRING, TIMESTAMP, UNTYPED, Cells, Envelope, no_texts
 from streamfit.formats.json.objects import cells_as_json, numbers_as_json, objects
 from streamfit.formats.numbers import read_numbers
 from streamfit.formats.schema import Schema
@@ -89,17 +88,12 @@ def _small_decimals(column: Any, present: Flags) -> Floats | None:
     return low / float(10**column.type.scale) if (is_small | ~present).all() else None
 
 
-@functools.lru_cache(maxsize=4)
-def _without_text(count: int) -> Texts:
-    return Texts.repeated(b"", count)
-
-
 def _number_cells(column: Any, as_text: bool) -> Cells:
     floats = column if pa.types.is_float64(column.type) else column.cast(pa.float64(), safe=False)
     numbers = _values(floats, np.float64)
     numbers = np.where(_valid(column), numbers, np.nan) if column.null_count else numbers
     kinds = (numbers == numbers).view(np.uint8) * np.uint8(NUMBER)  # NaN is how data frames say missing
-    return Cells(kinds, numbers, _spelled(column) if as_text else _without_text(len(column)))
+    return Cells(kinds, numbers, _spelled(column) if as_text else no_texts(len(column)))
 
 
 def _typed_cells(column: Any, as_text: bool) -> Cells:
@@ -120,7 +114,7 @@ def _typed_cells(column: Any, as_text: bool) -> Cells:
         cell = BOOLEAN if pa.types.is_boolean(kind) else UNTYPED if pa.types.is_decimal(kind) else STRING
         return Cells(present * np.uint8(cell), numbers, _spelled(column))
     numbers = np.where(present, numbers, np.nan) if column.null_count else numbers
-    return Cells(present * np.uint8(cell), numbers, _spelled(column) if as_text else _without_text(count))
+    return Cells(present * np.uint8(cell), numbers, _spelled(column) if as_text else no_texts(count))
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,8 @@ def note(found: Found, slot: int, row: int, word: int, end: int) -> None:
 @inner
 def child_numbered(table: Table, first: int, count: int, number: int) -> int:
     """Among children in the order of their numbers; or -1."""
+    if 0 < number <= count and table.nodes[first + number - 1].number == number:  # as when none is left out
+        return first + number - 1
     low, high = first, first + count
     while low < high:
         middle = (low + high) >> 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfit.formats.cells import BOOLEAN, NESTED, NOT_FINITE, NUMBER, STRING, TIMESTAMP, Cells
+from streamfit.formats.cells import BOOLEAN, NESTED, NOT_FINITE, NUMBER, STRING, TIMESTAMP, Cells, no_texts
 from streamfit.formats.gathering import gathered, gathered_texts
 from streamfit.formats.json.objects import numbers_as_json
 from streamfit.formats.numbers import numbers_of
@@ -41,7 +41,7 @@ Reading = Callable[..., Cells]  # of `as_text`, and then a slot for each of the 
 
 def _numbers(kind: int, numbers: Floats, texts: Texts | None) -> Cells:
     count = len(numbers)
-    return Cells(np.full(count, kind, np.uint8), numbers, Texts.absent(count) if texts is None else texts)
+    return Cells(np.full(count, kind, np.uint8), numbers, no_texts(count) if texts is None else texts)
 
 
 def _words(kind: int, texts: Texts) -> Cells:
@@ -50,7 +50,7 @@ def _words(kind: int, texts: Texts) -> Cells:
 
 def number(kind: Any, as_text: bool, slot: Slot) -> Cells:
     """`kind` is the numpy type whose bits are at the low end of each word."""
-    values = slot.words.astype(f"u{np.dtype(kind).itemsize}").view(kind)
+    values = slot.words.astype(f"u{np.dtype(kind).itemsize}", copy=False).view(kind)
     with np.errstate(invalid="ignore"):  # a signalling NaN
         cells = _numbers(NUMBER, values.astype(np.float64, copy=False), numbers_as_json(values) if as_text else None)
     if (finite := np.isfinite(values)).all():
