@@ -212,8 +212,18 @@ class Waiting:
         }
 
     @property
+    def _bytes_per_entry(self) -> int:
+        """Roughly. The ids of complete rows are entered without the rows."""
+        counts = self._counts
+        return (
+            self.row_bytes
+            if counts.open
+            else ledger.ENTRY_BYTES + int(counts.id_bytes // (counts.head - counts.tail + 1))
+        )
+
+    @property
     def unlogged_bytes(self) -> int:
-        return int(self._base + self._counts.head - self._logged) * self.row_bytes
+        return int(self._base + self._counts.head - self._logged) * self._bytes_per_entry
 
     def take_chunks(self, most_bytes: int) -> list[Chunk]:
         """What has happened since the last call. The chunks' entries are views."""
@@ -222,7 +232,7 @@ class Waiting:
         closed = np.concatenate([np.empty(0, np.int64), *self._closed])
         closed, first = closed[(closed >= tail) & (closed < self._logged)], max(self._logged, tail)
         while first < head or len(closed):
-            stop = min(head, first + most_bytes // self.row_bytes + 1)
+            stop = min(head, first + most_bytes // self._bytes_per_entry + 1)
             entries = self._ledger.entries[first - self._base : stop - self._base]
             rows = self._pool.rows.take(entries["row"][_is_open(entries)])
             chunks.append(Chunk(first, tail, entries, self._ids(entries).data, rows, closed))

@@ -150,6 +150,7 @@ class Assignment:
         offsets |= piece.offsets
         if entries := self.node.recorders[piece.partition].waiting_rows(_WRITE_AHEAD_BYTES):
             self.state.write(self.writer, piece.partition, entries)
+        transaction.note_change(piece.partition)  # again, now that its state has grown
         if not later:
             self.budget.stepped(piece.records, transaction.size - size_before)
 

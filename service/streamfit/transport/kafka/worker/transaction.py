@@ -37,11 +37,13 @@ class Transaction:
         self.budget, self.health, self.watch = oversight.budget, oversight.health, oversight.topics
         self.publisher = Publisher(service, writer, self.watch.known)
         self.changed: set[int] = set()  # the partitions whose state the commit must write
+        self._state_bytes: dict[int, int] = {}  # of those, as measured since their last change
         self.has_input = False
         self.checkpoint_bytes = 0
         self._opened_at = self._not_before = 0.0
 
     def note_change(self, partition: int) -> None:
+        self._state_bytes.pop(partition, None)
         if not self.changed:
             self._opened_at = self.service.clock()
         self.changed.add(partition)
@@ -49,7 +51,9 @@ class Transaction:
     @property
     def size(self) -> int:
         """In bytes, with the state that the commit will add."""
-        return self.writer.uncommitted_bytes + sum(self.node.recorders[p].pending_bytes for p in self.changed)
+        for partition in self.changed - self._state_bytes.keys():
+            self._state_bytes[partition] = self.node.recorders[partition].pending_bytes
+        return self.writer.uncommitted_bytes + sum(self._state_bytes.values())
 
     def due_at(self, *, behind: bool) -> float:
         """On a backlog, fewer commits are faster. Otherwise subscribers are waiting."""
@@ -78,7 +82,7 @@ class Transaction:
                 changes = self.node.recorders[partition].changes(spare_bytes)
             self.state.write(self.writer, partition, changes)
         self._send_commit(self.changed, self._opened_at, max(size, self.writer.uncommitted_bytes))
-        self.changed, took = set(), self.service.clock() - started
+        self.changed, self._state_bytes, took = set(), {}, self.service.clock() - started
         self._not_before = started + min(max(_COMMIT_SECONDS, 2 * took), _BACKLOG_COMMIT_SECONDS)
         self.service.observer.committed(took)
 
