@@ -133,7 +133,7 @@ def operation_and_row(event):
     for inside in (event.get("payload"), event):
         is_event = isinstance(inside, dict) and inside.get("op") in [*"crudmt"]
         if is_event and any(isinstance(inside.get(part), dict | list) for part in ("after", "before", "source")):
-            kinds = dict(zip("crud", ["INSERT", "INSERT", "UPDATE", "DELETE"], strict=True))
+            kinds = dict(zip("crud", ["INSERT", "SNAPSHOT", "UPDATE", "DELETE"], strict=True))
             return Operation[kinds.get(inside["op"], "IGNORE")], inside.get("after")
     return Operation.NONE, event
 
@@ -141,6 +141,7 @@ def operation_and_row(event):
 def changes(rng):
     """An event is read as the row that it leaves, and no record is read otherwise for its neighbours."""
     schema = Formula(ModelSettings("y ~ x + C(g) + hour(t)")).schema
+    change_events._SAMPLE = change_events._FEW = 1  # so that even these few records are read as a long batch is
 
     def read(records):
         columns = decode(messages(records), schema)
