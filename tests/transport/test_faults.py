@@ -18,6 +18,7 @@ from tests.support.kafka import Broker, Worker, free_port, streamfit, wait_for
 from tests.support.trickle import Trickle
 
 
+@pytest.mark.long
 def test_after_each_kill_work_resumes_and_one_partition_equals_an_unbroken_replay(broker, tmp_path):
     topic, rows, rng = broker.topic(), [row | {"id": i} for i, row in enumerate(line(40_000))], random.Random(0)
     for part in range(4):
@@ -122,6 +123,7 @@ def test_connections_cut_in_mid_commit(own_broker):
         stream.judge(worker)
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("own broker")
 def test_the_broker_is_killed_and_restarted(own_broker):
     broker = own_broker[0]
