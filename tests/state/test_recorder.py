@@ -110,7 +110,7 @@ def test_a_new_field_or_section_needs_no_migration_and_a_new_meaning_is_refused(
         writer.add(Section("unknown"), anything=np.ones(3))
         writer.add(written, columns)
         found = Reader(writer.encode()).records(read, Column)[0]
-        assert (found["mean"], found["low"]) == (1, 0)
+        assert (found.mean, found.low) == (1, 0)
     writer.add(dataclasses.replace(newer, name="later", version=2))
     with pytest.raises(StreamfitError, match="Upgrade streamfit"):
         Reader(writer.encode()).values(Section("later"))
