@@ -78,6 +78,13 @@ def wake(producer: Any) -> None:
     producer._sender.wakeup()
 
 
+def _drop_empty_queue(accumulator: Any, partition: TopicPartition) -> None:
+    """The sender looks through every queue twice in each of its turns. The next batch makes its queue anew."""
+    with accumulator._tp_lock(partition):
+        if not accumulator._batches.get(partition):
+            accumulator._batches.pop(partition, None)
+
+
 def await_batch(producer: Any, batch: Any, seconds: float) -> int:
     """The batch's first offset. The library would commit a transaction whose batch has failed, so we must ask."""
     deadline, pending = time.monotonic() + seconds, producer._accumulator._incomplete
@@ -89,6 +96,7 @@ def await_batch(producer: Any, batch: Any, seconds: float) -> int:
     offset, _, failure = batch.produce_future.value
     if failure is not None:
         raise failure(0)
+    _drop_empty_queue(producer._accumulator, batch.topic_partition)
     return int(offset)
 
 
