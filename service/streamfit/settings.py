@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from streamfit.errors import UsageError
@@ -183,7 +183,7 @@ class ModelSettings:
         return ranges
 
     def stored(self) -> dict[str, Any]:
-        return asdict(self)
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "ModelSettings":

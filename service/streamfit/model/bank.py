@@ -189,11 +189,17 @@ def space_for(widths: Ints) -> tuple[int, int]:
 
 
 def empty_bank(
-    rules: RecordArray[Rules], terms: RecordArray[Term], degrees: Floats, slots: int, columns: int, cells: int
+    rules: RecordArray[Rules],
+    shared: RecordArray[Shared],
+    terms: RecordArray[Term],
+    degrees: Floats,
+    slots: int,
+    columns: int,
+    cells: int,
 ) -> Bank:
     return Bank(
         rules,
-        new_records(Shared, 1),
+        shared,
         new_records(Usage, 1),
         new_records(Counts, 1),
         terms,
@@ -214,8 +220,9 @@ def repacked(bank: Bank, more: Ints) -> Bank:
     slots = np.flatnonzero(bank.states["width"])
     columns, cells = space_for(bank.states["width"][slots])
     more_columns, more_cells = space_for(more)
-    packed = empty_bank(bank.rules, bank.terms, bank.degrees, 0, 2 * columns + more_columns, 2 * cells + more_cells)
-    packed = packed._replace(shared=bank.shared, counts=bank.counts, states=bank.states, held=bank.held)
+    space = 2 * columns + more_columns, 2 * cells + more_cells
+    packed = empty_bank(bank.rules, bank.shared, bank.terms, bank.degrees, 0, *space)
+    packed = packed._replace(counts=bank.counts, states=bank.states, held=bank.held)
     packed.usage[0].model_bytes, packed.usage[0].most_bytes = bank.usage[0].model_bytes, bank.usage[0].most_bytes
     move_models(bank, packed, slots)
     return packed

@@ -143,7 +143,8 @@ def triangle_of(rows: Floats, weights: Floats) -> Floats:
 
 def widened(triangles: Floats, width: int) -> Floats:
     """The same statistics with empty columns before the target, up to `width` columns of Φ."""
-    old = triangles.shape[-1] - 1
+    if (old := triangles.shape[-1] - 1) == width:
+        return triangles.copy()
     wider = np.zeros((*triangles.shape[:-2], width + 1, width + 1))
     wider[..., :old, :old] = triangles[..., :old, :old]
     wider[..., :old, -1] = triangles[..., :old, -1]

@@ -9,9 +9,9 @@ _SIZE = struct.Struct("<I")
 
 
 def pack(description: dict[str, Any], *blobs: Any) -> bytes:
-    parts = [blob if isinstance(blob, bytes) else blob.reshape(-1).view("u1").data for blob in blobs]
-    text = orjson.dumps([description, [len(part) for part in parts]])
-    return b"".join([_SIZE.pack(len(text)), text, *parts])
+    """Each blob is bytes, or a flat array of them."""
+    text = orjson.dumps([description, list(map(len, blobs))])
+    return b"".join([_SIZE.pack(len(text)), text, *blobs])
 
 
 def unpack(frame: bytes) -> tuple[dict[str, Any], list[bytes]]:

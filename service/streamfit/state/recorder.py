@@ -6,7 +6,7 @@ written a little with each commit. It counts from the commit that ends it, and w
 
 import re
 from collections import deque
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import orjson
 
@@ -159,12 +159,12 @@ class Recorder:
         writer = Writer()
         writer.add(
             schema.COMMIT,
-            progress={name: value for name, value in asdict(self.progress).items() if name != "checkpoints"},
+            progress={name: value for name, value in vars(self.progress).items() if name != "checkpoints"},
             counters=+task.counters,
             clock=task.clock.stored(),
             waiting=task.waiting.summary(),
             chunk_serial=self._chunk_serial,
-            extent=asdict(self._extent),
+            extent=vars(self._extent),
             is_upgraded=bool(self._old),
         )
         return entries | {"commit": writer.encode()}

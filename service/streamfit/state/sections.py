@@ -5,7 +5,7 @@ either needs no migration. A section's version rises only when something in it c
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from streamfit.errors import StreamfitError
+from streamfit.native.jit import Bytes
 from streamfit.native.records import R, RecordArray, new_records
 from streamfit.state import frames
 
@@ -29,7 +30,7 @@ def check_format(version: int, what: str) -> None:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Section:
     """A section's declaration. `fields` maps each stored name to the dotted path of a record's field."""
 
@@ -38,29 +39,48 @@ class Section:
     fields: Mapping[str, str] = field(default_factory=dict)
 
 
-def _column(records: NDArray[Any], path: str) -> NDArray[Any]:
-    return functools.reduce(np.ndarray.__getitem__, path.split("."), records)
+@functools.cache
+def _stored_dtype(section: Section, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """A view of the records that has the section's fields under their stored names, and none nested."""
+    formats, offsets = [], []
+    for path in section.fields.values():
+        inner: Any = dtype
+        offsets.append(0)
+        for name in path.split("."):
+            inner, offset = inner.fields[name]
+            offsets[-1] += offset
+        formats.append(inner)
+    layout: Any = {"names": list(section.fields), "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize}
+    stored: np.dtype[Any] = np.dtype(layout)
+    return stored
+
+
+def _columns(section: Section, records: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
+    stored = records.view(_stored_dtype(section, records.dtype))
+    return zip(section.fields, map(stored.__getitem__, section.fields), strict=True)
+
+
+def _bytes_of(array: NDArray[Any]) -> Bytes:
+    return np.frombuffer(np.ascontiguousarray(array), np.uint8)
 
 
 class Writer:
     def __init__(self) -> None:
         self._sections: dict[str, Any] = {}
-        self._blobs: list[NDArray[Any]] = []
+        self._blobs: list[Bytes] = []
 
     def add(self, section: Section, records: NDArray[Any] | None = None, /, **contents: Any) -> None:
         """The declared fields of `records`, and any other arrays or plain values."""
+        values = {name: value for name, value in contents.items() if not isinstance(value, np.ndarray)}
+        arrays = [(name, array, _bytes_of(array)) for name, array in contents.items() if name not in values]
         if records is not None:
-            columns = {name: np.ascontiguousarray(_column(records, path)) for name, path in section.fields.items()}
-            contents |= {"count": len(records)} | {
-                name: column for name, column in columns.items() if np.count_nonzero(column)
-            }
-        arrays = {name: value for name, value in contents.items() if isinstance(value, np.ndarray)}
-        self._sections[section.name] = {
-            "version": section.version,
-            "values": {name: value for name, value in contents.items() if name not in arrays},
-            "arrays": {name: [array.dtype.str, *array.shape] for name, array in arrays.items()},
-        }
-        self._blobs += map(np.ascontiguousarray, arrays.values())
+            values["count"] = len(records)
+            for name, column in _columns(section, records) if len(records) else ():
+                if np.count_nonzero(data := _bytes_of(column)):
+                    arrays.append((name, column, data))
+        shapes = {name: (array.dtype.str, *array.shape) for name, array, _ in arrays}
+        self._sections[section.name] = {"version": section.version, "values": values, "arrays": shapes}
+        self._blobs += [data for _, _, data in arrays]
 
     def encode(self) -> bytes:
         frame = frames.pack(self._sections, *self._blobs)
@@ -88,7 +108,7 @@ class Reader:
     def records(self, section: Section, kind: type[R]) -> RecordArray[R]:
         values = self.values(section)
         records = new_records(kind, values["count"])
-        for name, path in section.fields.items():
+        for name, column in _columns(section, records):
             if name in values:
-                _column(records, path)[...] = values[name]
+                column[...] = values[name]
         return records

@@ -8,7 +8,7 @@ from streamfit.model.bank import Bank, empty_bank, model_bytes, move_models, spa
 from streamfit.model.rows import Rows
 from streamfit.model.state import Column, ModelState, Shared
 from streamfit.native.jit import Floats, Ints
-from streamfit.native.records import RecordArray, opaque, take
+from streamfit.native.records import RecordArray, copied, opaque, take
 
 
 class Contents(NamedTuple):
@@ -31,17 +31,16 @@ class Contents(NamedTuple):
 def packed(bank: Bank, slots: Ints) -> Bank:
     """A copy of just these models, in this order and without gaps."""
     states = take(bank.states, slots)
-    copy = empty_bank(bank.rules, bank.terms, bank.degrees, 0, *space_for(states["width"]))
-    copy = copy._replace(
-        states=states, shared=bank.shared.copy(), held=bank.held.take(np.arange(bank.shared[0].clock.held))
-    )
+    copy = empty_bank(bank.rules, copied(bank.shared), bank.terms, bank.degrees, 0, *space_for(states["width"]))
+    copy = copy._replace(states=states, held=bank.held.take(np.arange(bank.shared[0].clock.held)))
     move_models(bank, copy, np.flatnonzero(states["width"]))
     return copy
 
 
 def unpacked(contents: Contents, like: Bank, slots: int) -> Bank:
     """A bank with the rules of `like` and so many slots, which takes over the contents' arrays."""
-    widths, bank = contents.states["width"], empty_bank(like.rules, like.terms, like.degrees, slots, 0, 0)
+    widths = contents.states["width"]
+    bank = empty_bank(like.rules, contents.shared, like.terms, like.degrees, slots, 0, 0)
     cells = (widths + 1) ** 2 * (widths > 0)
     opaque(bank.states)[contents.slots] = opaque(contents.states)
     bank.states["first_column"][contents.slots] = np.cumsum(widths) - widths
@@ -53,7 +52,6 @@ def unpacked(contents: Contents, like: Bank, slots: int) -> Bank:
     if pending.shape[1] != like.pending.shape[1]:  # it was stored under another --optimizer
         pending = np.zeros((len(contents.columns), like.pending.shape[1]))
     return bank._replace(
-        shared=contents.shared,
         columns=contents.columns,
         corrections=contents.corrections,
         pending=pending,

@@ -22,6 +22,8 @@ class Ranges(NamedTuple):
 
     def on_columns(self, columns: Ints) -> Ranges:
         """A level's column that these rows never had was 0 in all of them."""
+        if columns.tolist() == list(range(len(columns))):
+            return self
         low, high, rows = np.zeros((3, columns[-1] + 1))
         low[columns], high[columns] = np.inf, -np.inf
         np.minimum.at(low, columns, self.low)

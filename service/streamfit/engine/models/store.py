@@ -16,7 +16,7 @@ from streamfit.model.online import process
 from streamfit.model.refit import refit
 from streamfit.model.rows import Event, Rows
 from streamfit.model.rules import new_rules
-from streamfit.model.state import Column, ModelState, Sample
+from streamfit.model.state import Column, ModelState, Sample, Shared
 from streamfit.model.triangle import rotate_rows
 from streamfit.native.binding import bound
 from streamfit.native.jit import Floats, Ints, kernel
@@ -40,7 +40,8 @@ class Store:
         terms = new_records(Term, len(formula.categorical_terms))
         terms["values"] = [len(term.registers) for term in formula.categorical_terms]
         terms["first_value"] = formula.numeric_width - 1 + np.cumsum(terms["values"]) - terms["values"]
-        self.bank, self.scratch = empty_bank(rules, terms, formula.value_degrees, 1, 0, 0), new_scratch(rules[0], terms)
+        self.bank = empty_bank(rules, new_records(Shared, 1), terms, formula.value_degrees, 1, 0, 0)
+        self.scratch = new_scratch(rules[0], terms)
         self.admit(FALLBACK, [])
 
     def make_slots(self, count: int) -> None:
@@ -80,15 +81,17 @@ class Store:
         return run
 
     def columns(self, slot: int) -> RecordArray[Column]:
-        state = self.bank.states[slot]
-        return self.bank.columns[state.first_column : state.first_column + state.width]
+        first = self.bank.states["first_column"][slot]
+        return self.bank.columns[first : first + self.bank.states["width"][slot]]
 
     def _square(self, cells: Floats, slot: int) -> Floats:
-        state = self.bank.states[slot]
-        return cells[state.first_cell : state.first_cell + (state.width + 1) ** 2].reshape(state.width + 1, -1)
+        first, size = self.bank.states["first_cell"][slot], self.bank.states["width"][slot] + 1
+        return cells[first : first + size * size].reshape(size, size)
 
     def levels(self, slot: int) -> dict[Level, int]:
         """A model's levels in the order of their columns, each with the first of those."""
+        if not len(self.bank.terms):
+            return {}
         first, columns = self.formula.numeric_width, self.columns(slot)[self.formula.numeric_width :]
         starts = np.flatnonzero(columns["value"] == self.bank.terms["first_value"][columns["term"]])
         levels = map(self.level_names.level, columns["term"][starts].tolist(), columns["level"][starts].tolist())
@@ -109,13 +112,17 @@ class Store:
 
     def _ranges(self, slot: int) -> Ranges:
         columns, guards = self.columns(slot), self.bank.states[slot].guards
-        ends = {"low": guards.target_low, "high": guards.target_high, "rows": 0.0}
-        return Ranges(*(np.append(columns[name], end) for name, end in ends.items()))
+        low, high, rows = np.empty(size := len(columns) + 1), np.empty(size), np.zeros(size)
+        low[:-1], high[:-1], rows[:-1] = columns["low"], columns["high"], columns["rows"]
+        low[-1], high[-1] = guards.target_low, guards.target_high
+        return Ranges(low, high, rows)
 
     def _clusters(self, slot: int) -> Clusters:
         """With the open one closed."""
         counts, triangle = self.bank.states[slot].clusters, self._square(self.bank.cluster_triangles, slot).copy()
-        rotate_rows(triangle, np.append(self.columns(slot)["cluster_sum"], 0.0)[None], np.ones(1))
+        sums = np.zeros((1, len(triangle)))
+        sums[0, :-1] = self.columns(slot)["cluster_sum"]
+        rotate_rows(triangle, sums, np.ones(1))
         return Clusters(triangle, counts.weights + counts.open_weights, counts.squared_weights + counts.open_weights**2)
 
     def statistics(self, slot: int) -> Statistics:
@@ -132,7 +139,8 @@ class Store:
         if statistics.rows:
             ranges = statistics.ranges.on_columns(columns)
             low, high, _ = ranges.union(self._ranges(slot)) if guards.has_ranges else ranges
-            self.columns(slot)["low"], self.columns(slot)["high"] = low[:-1], high[:-1]
+            own = self.columns(slot)
+            own["low"], own["high"] = low[:-1], high[:-1]
             guards.has_ranges, guards.target_low, guards.target_high = True, low[-1], high[-1]
         sample.rows, sample.effective_rows = statistics.rows, statistics.effective_rows
         sample.decayed_to, sample.rows_ever = statistics.decayed_to, statistics.rows_ever
