@@ -21,6 +21,11 @@ def line(count=2000, seed=0, noise=0.1):
     return [{"x": x, "y": 3 - 2 * x + noise * e} for x, e in rng.normal(size=(count, 2)).tolist()]
 
 
+def bent(count, seed=0, bend=1.0):
+    """Those of `line`, plus a multiple of x² − 1."""
+    return [row | {"y": row["y"] + bend * (row["x"] ** 2 - 1)} for row in line(count, seed)]
+
+
 def houses(count=600, seed=0):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(

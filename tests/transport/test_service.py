@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Producer
 from streamfit import Regressor
 
-from tests.support.engine import assert_exact, figures, houses, line
+from tests.support.engine import assert_exact, bent, figures, houses, line
 from tests.support.kafka import Broker, Worker, fetch, streamfit, wait_for
 from tests.support.orders import FORMULA, Orders
 
@@ -47,6 +47,21 @@ def test_a_file_sent_to_four_partitions_gets_one_prediction_a_row_and_the_exact_
     assert_exact(broker.inspect(topic)["models"][0], HOUSES, rows)
     assert_exact(report, HOUSES, rows)
     assert "Stopped, having committed 9,004 records" in worker.log
+
+
+def test_on_a_backlog_the_later_partition_knows_the_bend_from_its_first_rows(broker):
+    topic, rows = broker.topic(2), bent(60_000)  # more than one fetch brings
+    padded = [row | {"note": "." * 300} for row in rows]
+    broker.produce(topic, padded, partition=lambda i, _: i % 2)
+    with Worker(broker, "y ~ x", topic) as worker:
+        worker.wait_done()
+    errors = np.zeros((2, 30_000))
+    for answer in broker.predictions(topic):
+        target = rows[2 * answer["offset"] + answer["partition"]]["y"]
+        errors[answer["partition"], answer["offset"]] = abs((answer["prediction"] or 0) - target)
+    later, earlier = sorted(errors[:, :100].mean(axis=1))
+    assert later < 0.15 and earlier > 0.4
+    assert_exact(broker.inspect(topic)["models"][0], "y ~ x", rows)
 
 
 def test_send_places_keys_as_the_java_client_does_and_keeps_to_its_rate(broker):

@@ -18,7 +18,7 @@ from streamfit.model.triangle import sum_of_squares
 from streamfit.native.jit import Floats, inner, separate
 
 SETTLED_ROWS = 16
-_TRIAL_ROWS = 1500  # every row is sampled at first
+TRIAL_ROWS = 1500  # every row is sampled at first
 _LONGEST_IDLE_GAP, _LONGEST_SERVED_GAP = 256, 3  # rows for each one sampled, in a long stream
 # Few rows are each replayed often. With many, new rows take the place of repeats.
 _REPLAYS, _MOST_REPLAYS, _IDLE_REPLAYS, _LEAST_REPLAYS = 140_000, 16.0, 2.0, 1.0
@@ -87,7 +87,7 @@ def is_sampled(shared: Shared, importance: float) -> bool:
     if examples.to_skip:
         examples.to_skip -= 1
         return False
-    plenty, longest = (_REPLAYS, _LONGEST_SERVED_GAP) if shared.network.is_served else (_TRIAL_ROWS, _LONGEST_IDLE_GAP)
+    plenty, longest = (_REPLAYS, _LONGEST_SERVED_GAP) if shared.network.is_served else (TRIAL_ROWS, _LONGEST_IDLE_GAP)
     if examples.offered > plenty:
         mean_gap = min(examples.offered / plenty, longest) - 1
         examples.to_skip = int(2 * mean_gap * uniform(examples) + uniform(examples))
@@ -97,7 +97,7 @@ def is_sampled(shared: Shared, importance: float) -> bool:
 @inner
 def sample_anew(examples: Examples) -> None:
     """After a drift, which may have brought a bend."""
-    examples.offered, examples.to_skip = min(examples.offered, _TRIAL_ROWS), 0
+    examples.offered, examples.to_skip = min(examples.offered, TRIAL_ROWS), 0
 
 
 @inner
@@ -129,7 +129,7 @@ def learn_nonlinear(shared: Shared, rules: Rules, state: ModelState, target: flo
         _judge_network(shared, rules, state, residual, work)
     add_example(examples, rules, work)
     if rules.is_nonlinear and examples.added > SETTLED_ROWS and examples.residual_scale > ROUNDING:
-        is_idle = not network.is_served and examples.offered > _TRIAL_ROWS
+        is_idle = not network.is_served and examples.offered > TRIAL_ROWS
         replays = min(max(_REPLAYS / examples.added, _LEAST_REPLAYS), _MOST_REPLAYS)
         network.replays_due += _IDLE_REPLAYS if is_idle else replays if network.is_served else replays / 2
         if network.replays_due >= BATCH:

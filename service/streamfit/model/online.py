@@ -23,6 +23,7 @@ from streamfit.model.sgd import fade_corrections, take_steps
 from streamfit.model.shared import Work
 from streamfit.model.starting import drop_model, start_model
 from streamfit.model.state import WITNESSES, ModelState, Shared
+from streamfit.model.warm_start import check_warm_start
 from streamfit.native.jit import Floats, Ints, inner, kernel
 from streamfit.native.records import RecordArray
 from streamfit.native.vectors import Vector, first
@@ -159,6 +160,8 @@ def _conclude(bank: Bank, scratch: Scratch, row: Row, event: Event, time: float)
     if event.outcome == Outcome.LEARNED:
         counts.learned, row.is_learned, row.resets = counts.learned + 1, True, own.resets % 256
         row.learned_at = time if bank.rules[0].half_life_is_timed and time == time else own.own.decayed_to
+        if bank.shared[0].warm_start.usual_error and row.prediction == row.prediction:
+            check_warm_start(bank.shared[0], own, abs(row.prediction - row.target))
     counts.paused += event.outcome == Outcome.PAUSED
     counts.incomplete += event.outcome == Outcome.INCOMPLETE or event.outcome == Outcome.WEIGHTLESS
     if clock.held and clock.rows >= WITNESSES:

@@ -33,8 +33,8 @@ def _bounds(state: ModelState, rules: Rules) -> tuple[float, float]:
 
 
 @inner
-def _add_recent_signals(recent: Recent, work: Work) -> None:
-    work.signals[stacking.LAST_TARGET] = recent.last_target - work.fit
+def _add_recent_signals(recent: Recent, row: Row, work: Work) -> None:
+    work.signals[stacking.LAST_TARGET] = row.last_target - work.fit
     work.signals[stacking.LAST_FIT_RESIDUAL] = recent.last_fit_residual
     for k in range(len(recent.residuals)):
         work.signals[stacking.RESIDUALS + k] = recent.residuals[k]
@@ -58,7 +58,7 @@ def predict(shared: Shared, rules: Rules, state: ModelState, row: Row, learners:
     row.exact_fit, row.last_target = work.fit, recent.last_target if recent.labels else work.fit
     row.has_signals, row.is_faded = state.target_unit > 0, fresh < 1
     if row.has_signals:
-        _add_recent_signals(recent, work)
+        _add_recent_signals(recent, row, work)
         if shared.network.is_served or shared.spread.is_served:
             encode_row(shared, rules, state, work)
         if rules.is_nonlinear:

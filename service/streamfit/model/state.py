@@ -184,6 +184,14 @@ class EventClock(Record):
     rows_in_the_present: int  # since the first of those
 
 
+class WarmStart(Record):
+    """See model/warm_start.py. All is 0 unless one is being checked."""
+
+    usual_error: float  # the mean absolute error of the partition that it came from
+    rows: int
+    errors: float  # the sum of the absolute ones since
+
+
 class Shared(Record):
     """What all of a partition's models have in common."""
 
@@ -195,3 +203,4 @@ class Shared(Record):
     level_effects: LevelEffects
     stacking: Stacking
     spread: Spread
+    warm_start: WarmStart

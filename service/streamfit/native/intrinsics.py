@@ -78,6 +78,13 @@ def _clear(_context: Any, array: Any, start: Any, count: Any) -> Any:
     return numba.void(array, numba.int64, numba.int64), emit
 
 
+def _clear_record(_context: Any, record: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        cgutils.memset(builder, builder.bitcast(values[0], cgutils.voidptr_t), cgutils.intp_t(record.size), 0)
+
+    return numba.void(record), emit
+
+
 def _prefetch(_context: Any, array: Any, start: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         first, size = _stretch(context, builder, signature, values)
@@ -96,6 +103,8 @@ load_word: Callable[[Bytes, int], int] = intrinsic(_load_word)
 square: Callable[[Floats, int, int], Floats] = intrinsic(_square)
 # clear(array, start, count): set array[start : start + count] to 0, whatever its type.
 clear: Callable[[Any, int, int], None] = intrinsic(_clear)
+# clear_record(record): set every field to 0.
+clear_record: Callable[[Any], None] = intrinsic(_clear_record)
 # prefetch(array, start, count): begin to load array[start : start + count] into the cache.
 prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)
 # multiply_wide(a, b): the upper and the lower word of the product of two unsigned words.

@@ -16,6 +16,7 @@ from streamfit.engine.task import Task
 from streamfit.features.formula import Formula
 from streamfit.formats.cells import Batch
 from streamfit.formats.json.encoding import encode_json
+from streamfit.model.nonlinear import TRIAL_ROWS
 from streamfit.node.commands import Command, obey
 from streamfit.reporting.global_model import GlobalModel
 from streamfit.settings import ModelSettings
@@ -82,6 +83,18 @@ class Node:
         self._catch_up(partition)
         yield from self.tasks[partition].feed(screened)
         self._note(partition, self.tasks[partition])
+
+    def warm_start(self, partition: int, most_bytes: int) -> None:
+        """Let a partition that has learned nothing start from the one here that has learned most.
+
+        Its next commit must then store its models whole, so they may take no more than `most_bytes`.
+        """
+        if self.settings.key or self._rows_ever[partition] or self.tasks[partition].models.examples_added:
+            return
+        experienced = [task.models for other, task in self.tasks.items() if self._rows_ever[other] > TRIAL_ROWS]
+        best = max(experienced, key=lambda models: models.examples_added, default=None)
+        if best and best.examples_added and best.size <= most_bytes:
+            self.tasks[partition].models.start_like(best)
 
     def _catch_up(self, partition: int) -> None:
         if self.settings.key or self.partitions == 1:

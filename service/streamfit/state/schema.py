@@ -45,6 +45,7 @@ SHARED = Section(
         **_prefixed("stacking_evidence", "stacking.evidence", *_EVIDENCE),
         **_prefixed("spread", "spread", "is_served", "mean_log", "entries", "rows"),
         **_prefixed("spread_evidence", "spread.evidence", *_EVIDENCE),
+        **_prefixed("warm_start", "warm_start", "usual_error", "rows", "errors"),
         **_SCORES,
     },
 )

@@ -18,8 +18,9 @@ from streamfit.features.levels import LevelNames, key_ids
 from streamfit.model.bank import FALLBACK
 from streamfit.model.rows import Event, Rows
 from streamfit.model.state import WITNESSES
+from streamfit.model.warm_start import begin_warm_start
 from streamfit.native.jit import Flags, Floats, Ints
-from streamfit.native.records import RecordArray
+from streamfit.native.records import RecordArray, opaque
 from streamfit.settings import ModelSettings
 
 _SPARE_NAMES = 50_000
@@ -180,9 +181,23 @@ class Models(ModelsView):
             if not bank.states[self._slots.by_key[key]].calibration.errors:
                 self._copy_serving(key, self.history)
             if key == SHARED and not bank.shared[0].examples.offered:
-                for name in _LEARNED_TOGETHER:
-                    bank.shared[name] = self.history._store.bank.shared[name]
+                self._copy_shared(self.history)
             self.set_others(key, self.history.statistics(key))
+
+    def _copy_shared(self, source: Models) -> None:
+        for name in _LEARNED_TOGETHER:
+            opaque(self._store.bank.shared[name])[:] = opaque(source._store.bank.shared[name])
+
+    def start_like(self, other: Models) -> None:
+        """A warm start from another partition, as model/warm_start.py describes. Neither has keys."""
+        bank, theirs = self._store.bank, other._store.bank
+        recent = theirs.shared[0].scores.recent
+        if recent.absolute_error > 0:
+            self._copy_shared(other)
+            for name in ("target_origin", "target_unit"):
+                bank.states[name][FALLBACK] = theirs.states[name][FALLBACK]
+            begin_warm_start(bank.shared[0], recent.absolute_error / recent.scored)
+            self._note_upheaval()
 
     def set_others(self, key: bytes, others: Statistics, *, refresh: bool = False) -> None:
         """Give a model the statistics of the rows that it did not learn itself."""

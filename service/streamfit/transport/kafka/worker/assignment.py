@@ -137,6 +137,9 @@ class Assignment:
         if piece.offsets.items() <= offsets.items():
             return
         self.health.input_waits()
+        if piece.steps:
+            with self.observer.lock:
+                self.node.warm_start(piece.partition, self.budget.step_bytes)
         transaction.note_change(piece.partition)
         size_before, transaction.has_input = transaction.size, True
         # Results that are put off are counted a step or two late, which only a large budget can bear.
