@@ -1,5 +1,6 @@
 import tracemalloc
 
+import numpy as np
 import pytest
 from kafka import codec
 from streamfit.transport.kafka.client import decompressing
@@ -25,3 +26,16 @@ def test_unpacking_stops_at_the_limit(name, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 5 * limit
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["gzip", "lz4", "zstd"])
+@pytest.mark.parametrize("size", [0, 100, 3_000_000])
+def test_frames_may_follow_each_other(name, size):
+    (number, encode), data = ENCODERS[name], np.random.default_rng(0).integers(0, 4, size, np.uint8).tobytes()
+    assert decompressing.decompress(number, memoryview(encode(data) + encode(b"more"))) == data + b"more"
+
+
+@pytest.mark.parametrize("kept", [3, 500, -1])
+def test_an_lz4_frame_that_is_cut_short_is_an_error(kept):
+    with pytest.raises(EOFError):
+        decompressing.decompress(3, memoryview(codec.lz4_encode(np.random.default_rng(0).bytes(1000))[:kept]))

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cramjam
@@ -12,14 +12,32 @@ import zstandard
 from streamfit.limits import BATCH_BYTES
 
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\x00", 16
+# A read of the whole limit would first allocate it. Most batches fit one such part of it.
+_PIECES = 128
+
+
+def _joined(pieces: Iterable[bytes]) -> bytes | None:
+    taken, size = [], 0
+    for piece in pieces:
+        if (size := size + len(piece)) > BATCH_BYTES:
+            return None
+        taken.append(piece)
+    return b"".join(taken)
 
 
 def _read(stream: Any) -> bytes | None:
-    unpacked = io.BytesIO()  # in pieces, since one large read would first allocate the whole limit
-    while unpacked.write(stream.read(1 << 16)):
-        if unpacked.tell() > BATCH_BYTES:
-            return None
-    return unpacked.getvalue()
+    return _joined(iter(lambda: stream.read(BATCH_BYTES // _PIECES), b""))
+
+
+def _lz4_pieces(body: memoryview) -> Iterator[bytes]:
+    """The library's own stream would take 8 kB at a time."""
+    context, frame_has_ended = lz4.frame.create_decompression_context(), True
+    while body or not frame_has_ended:
+        piece, used, frame_has_ended = lz4.frame.decompress_chunk(context, body, BATCH_BYTES // _PIECES)
+        if not (piece or used or frame_has_ended):
+            raise EOFError("an lz4 frame is cut short")
+        body = body[used:]
+        yield piece
 
 
 def _snappy_blocks(body: bytes) -> Iterator[bytes]:
@@ -41,17 +59,17 @@ def _snappy(body: bytes) -> bytes | None:
     return b"".join(map(cramjam.snappy.decompress_raw, blocks))
 
 
-def decompress(codec: int, body: bytes) -> bytes | None:
+def decompress(codec: int, body: memoryview) -> bytes | None:
     """None if it is too large. `codec` is the number in a batch's attributes."""
     match codec:
         case 0:
-            return body
+            return bytes(body)
         case 1:
             return _read(gzip.GzipFile(fileobj=io.BytesIO(body)))
         case 2:
-            return _snappy(body)
+            return _snappy(bytes(body))
         case 3:
-            return _read(lz4.frame.LZ4FrameFile(io.BytesIO(body)))
+            return _joined(_lz4_pieces(body))
         case 4:
             return _read(zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True))
     raise ValueError(f"there is no codec {codec}")

@@ -56,7 +56,7 @@ def _bodies(headers: Records, batches: Texts) -> Iterator[Texts]:
     bodies, size = [], 0
     for i, (kind, body) in enumerate(zip(codecs.tolist(), packed.views(), strict=True), 1):
         try:
-            unpacked = decompress(kind, bytes(body))
+            unpacked = decompress(kind, body)
         except Exception as error:  # each codec has exceptions of its own
             raise CorruptBatchError(f"a record batch cannot be decompressed: {error}") from error
         bodies.append(_stand_ins(int(headers["count"][i - 1])) if unpacked is None else unpacked)
