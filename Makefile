@@ -20,7 +20,9 @@ lint: .venv/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# pip compiles the peers and an installed streamfit to bytecode, but not a checkout.
 bench: .venv/has-bench
+	$(BIN)/python -m compileall -q service
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/has-test
