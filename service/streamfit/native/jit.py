@@ -28,14 +28,19 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
-def _kernel_of(function: Callable[..., Any]) -> Any:
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+def _kernel_of(function: Callable[..., Any], releases_gil: bool = True) -> Any:
+    compiled = numba.njit(nogil=releases_gil, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled
 
 
 def kernel(function: Function) -> Function:
     return cast(Function, _kernel_of(function))
+
+
+def brief_kernel(function: Function) -> Function:
+    """One that keeps the GIL, since to release it and take it back would be much of its time."""
+    return cast(Function, _kernel_of(function, releases_gil=False))
 
 
 def inner(function: Function) -> Function:

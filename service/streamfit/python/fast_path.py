@@ -41,12 +41,12 @@ class FastPath:
             bytes([code]) * count for code in (Role.UNLABELLED, Role.LABELLED, Outcome.LEARNED)
         )
         roles, categories = np.frombuffer(self._roles, np.uint8), np.empty((count, len(formula.categories)))
-        self._expand = bound(
-            expand, formula.program, self.inputs, np.ones(count, bool), roles, rows, categories, faults
-        )
+        arguments = formula.program, self.inputs, np.ones(count, bool), roles, rows, categories, faults
+        self._expand = bound(expand, *arguments, is_brief=count == 1)
         self.events, questions = (new_events(self._order, predict=True, learn=learn) for learn in (True, False))
         questions["is_question"], questions["expects_label"] = True, count == 1
-        self._outcomes, self._offsets = self.events["outcome"], rows.records["offset"]
+        outcomes, self._offsets = self.events["outcome"], rows.records["offset"]
+        self._outcomes = outcomes.data if count == 1 else outcomes  # whichever gives its bytes sooner
         self._learn, self._ask = (task.models.bind(rows, events) for events in (self.events, questions))
         self._weights, self._recall, self.count = rows.records["weight"], task.asked.recall, count
         self.first_row = OneRow(rows.cut(slice(1)), task.models)
@@ -115,8 +115,7 @@ class FastPaths:
         numeric = [i for i, (field, kind) in enumerate(inputs) if kind == Kind.NUMBER and field != target]
         self._numbers, self._key = [inputs[i].field for i in numeric], settings.key
         self._get_numbers = _getter(self._numbers)
-        self._cells = np.array([*numeric, [field for field, _ in inputs].index(target)])
-        self._target_cell = int(self._cells[-1])
+        self._number_cells, self._target_cell = np.array(numeric, int), [field for field, _ in inputs].index(target)
         self._pack = struct.Struct("".join("d" if i in numeric else "8x" for i in range(len(inputs)))).pack_into
         is_plain = (
             not (formula.schema.times or settings.missing or settings.updates or formula.lags or formula.offsets)
@@ -173,5 +172,5 @@ class FastPaths:
         for start in range(0, len(targets), _MOST_ROWS):
             rows = slice(start, min(start + _MOST_ROWS, len(targets)))
             path = self._path(rows.stop - start)
-            path.inputs[self._cells[:-1]], path.inputs[self._cells[-1]] = matrix[:, rows], targets[rows]
+            path.inputs[self._number_cells], path.inputs[self._target_cell] = matrix[:, rows], targets[rows]
             yield rows, path

@@ -30,7 +30,9 @@ from streamfit.state import model_file
 
 def column_names(frame: Any) -> list[str]:
     if is_pandas(frame):
-        names = frame.columns.tolist()
+        columns = frame.columns
+        is_arrow = getattr(columns.dtype, "storage", None) == "pyarrow"  # for which `tolist` is a tenth of a call
+        names = columns.array.__arrow_array__().to_pylist() if is_arrow else columns.tolist()
     elif nw.dependencies.is_into_dataframe(frame):
         names = nw.from_native(frame).columns
     else:

@@ -8,7 +8,17 @@ from streamfit.engine.models.contents import packed
 from streamfit.engine.models.statistics import Clusters, Ranges, Statistics, on_columns
 from streamfit.features.formula import Formula
 from streamfit.features.levels import Level, LevelNames
-from streamfit.model.bank import FALLBACK, Term, empty_bank, has_room, model_bytes, move_model, new_scratch, repacked
+from streamfit.model.bank import (
+    FALLBACK,
+    Bank,
+    Term,
+    empty_bank,
+    has_room,
+    model_bytes,
+    move_model,
+    new_scratch,
+    repacked,
+)
 from streamfit.model.design import admit_level
 from streamfit.model.forgetting import forget_all
 from streamfit.model.nonlinear import learn_nonlinear
@@ -69,13 +79,18 @@ class Store:
 
     def bind(self, rows: Rows, events: RecordArray[Event]) -> Callable[[], None]:
         """`process` for buffers that are filled again and again, without numba's look at their types each time."""
-        bank, call = self.bank, bound(process, self.bank, self.scratch, rows, events, _NO_PARTS, 0)
+        count = len(events)
+
+        def bound_to(bank: Bank) -> Callable[[], int]:
+            return bound(process, bank, self.scratch, rows, events, _NO_PARTS, 0, is_brief=count == 1)
+
+        bank, call = self.bank, bound_to(self.bank)
 
         def run() -> None:
             nonlocal bank, call
             if bank is not self.bank:
-                bank, call = self.bank, bound(process, self.bank, self.scratch, rows, events, _NO_PARTS, 0)
-            if (done := call()) < len(events):
+                bank, call = self.bank, bound_to(self.bank)
+            if (done := call()) < count:
                 self.process(rows, events, start=done)
 
         return run
