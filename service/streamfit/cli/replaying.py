@@ -1,8 +1,10 @@
 """`streamfit replay`."""
 
 import contextlib
+import importlib
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -30,6 +32,7 @@ from streamfit.transport.files.saving import check_outputs, is_standard_output, 
 from streamfit.transport.files.sources import Source
 
 log = logging.getLogger(__name__)
+_LONG_RUN_STEPS = 4
 
 
 def backtest_node(settings: ModelSettings, delay: str | None, history: Models | None = None) -> Node:
@@ -87,6 +90,11 @@ def _opened(path: str | None, stack: contextlib.ExitStack) -> IO[bytes] | None:
     return stack.enter_context(writing(path)) if path else None
 
 
+def _prepare_to_report() -> None:
+    """Do the report's slow import now, on another thread, while kernels keep this one busy."""
+    threading.Thread(target=importlib.import_module, args=["scipy.special"]).start()
+
+
 def replay(
     file: str,
     formula: str,
@@ -122,7 +130,9 @@ def replay(
         )
         refusals = _opened(rejects, stack)
         advance = stack.enter_context(progress_bar(source.size))
-        for _, output in files.replay(source, [node.tasks[0]]):
+        for step, (_, output) in enumerate(files.replay(source, [node.tasks[0]])):
+            if step == _LONG_RUN_STEPS:
+                _prepare_to_report()
             first = first or output
             if answers:
                 answers.write(output.encoded_by(answers.encoder).predictions(name, 0))

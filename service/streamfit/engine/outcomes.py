@@ -121,14 +121,16 @@ def output_of(
     predicted = events if events["predict"].all() else take(events, events["predict"])
     answered = predicted["row"].copy()
     partial, drifts = screened.has_role(Role.PARTIAL).take(answered), _drifts(models, plan)
-    is_delayed = (plan.labels == events["row"]) & (plan.labels != plan.causes)
+    causes = plan.causes
+    if plan.labels is not causes:  # some rows may be learned after a delay
+        causes = np.where((plan.labels == events["row"]) & (plan.labels != causes), -1, causes)
     return Output(
         formula,
         encoder,
         screened.columns,
         plan.rows,
         events,
-        np.where(is_delayed, -1, plan.causes),
+        causes,
         answered,
         predicted["learned_rows"],
         partial,

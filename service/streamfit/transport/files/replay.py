@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -19,18 +20,19 @@ from streamfit.transport.files.look_alikes import LookAlikes
 from streamfit.transport.files.sources import Source
 
 Item = TypeVar("Item")
+_ITEMS_AHEAD = 2  # since some take longer than others, such as the first of a row group
 
 
 def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """The same items, each made on another thread while the one before is in use."""
+    """The same items, made on another thread while earlier ones are in use."""
     pool = ThreadPoolExecutor(1)
     try:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        coming = deque(pool.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _decoded(batches: Iterator[Batch], wanted: Schema, tasks: list[Task]) -> Iterator[list[tuple[int, Screened]]]:
