@@ -37,20 +37,20 @@ def count_late_labels(output: Output) -> int:
 def figures_of(node: Node) -> Figures:
     """With keys, the figures are of this worker's models together, and there is no `model`."""
     tasks, global_model = list(node.tasks.values()), node.global_model
-    overviews = [task.models.overview() for task in tasks]
-    busiest = max(range(len(tasks)), key=lambda index: overviews[index].busiest_rows)
+    busiest = max((task.models for task in tasks), key=lambda models: models.busiest_rows)
     figures: Figures = {
         "recent": published_report(np.sum([task.models.scores for task in tasks], axis=0))["recent"],
         "waiting": sum(len(task.waiting) for task in tasks),
-        "paused": tasks[busiest].models.paused,
+        "paused": busiest.paused,
         "unseen": unseen_fields(tasks),
-        "refit_seconds": _refit_seconds(tasks[busiest].models),
+        "refit_seconds": _refit_seconds(busiest),
     }
     if not node.settings.key:
         model = global_model.model_report(SHARED)
         shared = "cost", "r_squared", "learning_rate", "rows", "condition_number"
         return figures | {name: model[name] for name in shared} | {"model": model, "models": 1}
 
+    overviews = [task.models.overview() for task in tasks]
     count, weights = sum(each.models for each in overviews), sum(each.weights for each in overviews)
     return figures | {
         "cost": sum(each.residual_squares for each in overviews) / (2 * weights) if weights else None,

@@ -89,8 +89,7 @@ class Recorder:
             name, self._chunk_serial = f"waiting/{self._chunk_serial}", self._chunk_serial + 1
             entries[name] = encode_chunk(chunk, self.task.models.level_names)
             self._chunks[name] = chunk.first + len(chunk.entries)
-        tail = waiting.summary()["tail"]
-        while self._chunks and self._chunks[oldest := next(iter(self._chunks))] <= tail:
+        while self._chunks and self._chunks[oldest := next(iter(self._chunks))] <= waiting.tail:
             del self._chunks[oldest]
             entries[oldest] = None
         return entries

@@ -200,12 +200,16 @@ class Waiting:
 
     # The log. It is only appended to, and trimmed from its oldest end.
 
+    @property
+    def tail(self) -> int:
+        """The number of the oldest entry that has not left."""
+        return self._base + int(self._counts.tail)
+
     def summary(self) -> dict[str, Any]:
         counts, series = self._counts, self._ledger.series[: np.count_nonzero(self._ledger.series["ids"])]
-        tail, head = self._base + int(counts.tail), self._base + int(counts.head)
         return {
-            "tail": tail,
-            "head": head,
+            "tail": self.tail,
+            "head": self._base + int(counts.head),
             "open": int(counts.open),
             **{name: int(getattr(counts, name)) for name in _STORED_COUNTS},
             "series": {name: series[name].tolist() for name in series.dtype.names or () if len(series)},
@@ -227,8 +231,7 @@ class Waiting:
 
     def take_chunks(self, most_bytes: int) -> list[Chunk]:
         """What has happened since the last call. The chunks' entries are views."""
-        summary, chunks = self.summary(), []
-        tail, head = summary["tail"], summary["head"]
+        tail, head, chunks = self.tail, self._base + int(self._counts.head), []
         closed = np.concatenate([np.empty(0, np.int64), *self._closed])
         closed, first = closed[(closed >= tail) & (closed < self._logged)], max(self._logged, tail)
         while first < head or len(closed):

@@ -22,7 +22,6 @@ class Overview(NamedTuple):
     residual_squares: float
     weights: float
     learning_rates: float
-    busiest_rows: int  # of the model with the most
 
 
 class ExampleTable(NamedTuple):

@@ -138,8 +138,12 @@ class ModelsView:
             float(bank.triangles[first + size * size - 1].sum()),
             float(bank.triangles[first].sum()),
             float(self._learning_rates(slots).sum()),
-            int(rows.max(initial=0)),
         )
+
+    @property
+    def busiest_rows(self) -> int:
+        """Of the model with the most."""
+        return int(self._store.bank.states["own"]["rows"].max())
 
     def trial_refit(self) -> Callable[[], None]:
         """A refit of a copy of the model with the most rows, for whoever has a clock to time it by."""
