@@ -27,8 +27,9 @@ def _check_partition_counts(service: Service, node: Node, topics: dict[str, Topi
 
 
 def _resume_commands(
-    service: Service, task: Task, progress: Progress, control_id: str, everyone: list[Progress]
+    service: Service, task: Task, progress: Progress, control_id: str, first: int, everyone: list[Progress]
 ) -> None:
+    """`first` is the oldest offset that the control topic still has."""
     control = TopicPartition(service.topics.own["control"], 0)
     if not progress.offsets:
         progress.command = service.manifest.first_command
@@ -39,7 +40,7 @@ def _resume_commands(
     if made_anew:
         log.warning("%s was made anew, so its commands are read from the start.", control.topic)
         progress.command = progress.epoch = 0  # both are offsets in that topic
-    if not progress.offsets and (first := service.cluster.offsets([control], "first")[control]) > progress.command:
+    if not progress.offsets and first > progress.command:
         # A new partition has missed commands that have aged out. Its rows must still mix with those of the others.
         epochs = [each.epoch for each in everyone if each.topic_ids.get(control.topic, control_id) == control_id]
         progress.epoch = min(max(epochs), first)
@@ -75,12 +76,12 @@ def seek(service: Service, node: Node, topics: dict[str, TopicInfo], others: lis
     _check_partition_counts(service, node, topics)
     control, checkpoints = service.topics.own["control"], service.topics.own["checkpoints"]
     assigned = [tp for partition in node.tasks for tp in sources_of(service, partition, topics)]
-    firsts, lasts = service.cluster.offsets(assigned, "first"), service.cluster.offsets(assigned, "last")
+    commands = TopicPartition(control, 0)
+    firsts, lasts = service.cluster.offsets([commands, *assigned], "first"), service.cluster.offsets(assigned, "last")
+    everyone = [*others, *node.progress.values()]
     for partition, progress in node.progress.items():
         before = progress.command, dict(progress.offsets), dict(progress.topic_ids)
-        _resume_commands(
-            service, node.tasks[partition], progress, topics[control].id, [*others, *node.progress.values()]
-        )
+        _resume_commands(service, node.tasks[partition], progress, topics[control].id, firsts[commands], everyone)
         for tp in sources_of(service, partition, topics):
             saved = _saved_offset(service, progress, tp, topics[tp.topic].id)
             if saved is not None and saved > lasts[tp]:
