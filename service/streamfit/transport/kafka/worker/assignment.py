@@ -22,7 +22,7 @@ from streamfit.transport.kafka.worker.results import Results
 from streamfit.transport.kafka.worker.service import Service
 from streamfit.transport.kafka.worker.transaction import Oversight, Transaction
 
-_IDLE_SECONDS = 0.5
+_IDLE_SECONDS, _BACKLOG_WAIT_SECONDS = 0.5, 0.05
 _EVICTION_POLLS = 50
 _WRITE_AHEAD_BYTES = 1 << 20
 
@@ -117,7 +117,8 @@ class Assignment:
             if recorder.snapshot_underway:
                 transaction.note_change(partition)
         with self.health.doing("waiting for Kafka to deliver it"):
-            piece = intake.next(min(max(transaction.due_at(behind=intake.behind) - clock(), 0), _IDLE_SECONDS))
+            seconds = transaction.due_at(behind=intake.is_on_backlog) - clock()
+            piece = intake.next(min(max(seconds, 0), _BACKLOG_WAIT_SECONDS if intake.is_on_backlog else _IDLE_SECONDS))
         if piece:
             self._process(piece)
         if clock() >= self.probe_at:
@@ -129,7 +130,7 @@ class Assignment:
             self.report(0.02 if transaction.has_input else 0.2)
         if intake.behind:
             transaction.stretch()
-        if clock() >= transaction.due_at(behind=intake.behind):
+        if clock() >= transaction.due_at(behind=intake.is_on_backlog):
             transaction.commit()
 
     def _process(self, piece: Piece) -> None:

@@ -1,5 +1,6 @@
 """The input of an assignment, as decoded pieces. On a backlog the next pieces are made on another thread."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -18,7 +19,7 @@ from streamfit.transport.kafka.worker.topic_watch import ask_twice
 
 _BACKLOG = 10_000  # records
 _PIECES_AHEAD = 2
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS, _LAST_PIECES_SECONDS = 0.01, 0.1
 
 
 class Piece(NamedTuple):
@@ -42,7 +43,7 @@ class Intake:
         self.coming: deque[Future[Piece | None]] = deque()
         self.fetches: Iterator[Fetched] = iter(())
         self.partition, self.polled_at = -1, 0.0  # of the latest fetch
-        self.readable = self._readable()
+        self.readable, self._behind_at = self._readable(), -math.inf
         member.start({tp: buffer.offset for tp, buffer in self.buffers.items()})
 
     def close(self) -> None:
@@ -51,6 +52,11 @@ class Intake:
     @property
     def behind(self) -> bool:
         return self.readable > _BACKLOG
+
+    @property
+    def is_on_backlog(self) -> bool:
+        """Also for a moment after it was behind, since a commit then would keep the last few results waiting."""
+        return self.behind or (self.readable > 0 and self.service.clock() < self._behind_at + _LAST_PIECES_SECONDS)
 
     @property
     def lag(self) -> int:
@@ -71,6 +77,7 @@ class Intake:
 
     def next(self, seconds: float) -> Piece | None:
         piece = self.coming.popleft().result() if self.coming else self._make(seconds)
+        self._behind_at = self.service.clock() if self.behind else self._behind_at
         self.readable = piece.readable if piece else self.readable
         while self.behind and len(self.coming) < _PIECES_AHEAD:
             self.coming.append(self.executor.submit(self._make, 0.01))
