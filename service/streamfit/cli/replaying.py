@@ -32,7 +32,7 @@ from streamfit.transport.files.saving import check_outputs, is_standard_output, 
 from streamfit.transport.files.sources import Source
 
 log = logging.getLogger(__name__)
-_LONG_RUN_STEPS = 4
+_LONG_RUN_STEPS = 4  # a shorter run would end before an import in the background did
 
 
 def backtest_node(settings: ModelSettings, delay: str | None, history: Models | None = None) -> Node:

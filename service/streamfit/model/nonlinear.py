@@ -95,9 +95,9 @@ def is_sampled(shared: Shared, importance: float) -> bool:
 
 
 @inner
-def sample_anew(examples: Examples) -> None:
-    """After a drift, which may have brought a bend."""
-    examples.offered, examples.to_skip = min(examples.offered, TRIAL_ROWS), 0
+def sample_anew(examples: Examples, rows: int) -> None:
+    """At least as often as after so many rows. A drift or a warm start may have brought a bend."""
+    examples.offered, examples.to_skip = min(examples.offered, rows), 0
 
 
 @inner

@@ -8,7 +8,7 @@ from streamfit.model.forgetting import forget_all
 from streamfit.model.guards import judge, leaves_range, note_ordinary_row
 from streamfit.model.learning import accumulate, count_levels, widen_ranges
 from streamfit.model.memo import recall, remember
-from streamfit.model.nonlinear import SETTLED_ROWS, learn_nonlinear, needs_inputs, sample_anew, settle_units
+from streamfit.model.nonlinear import SETTLED_ROWS, TRIAL_ROWS, learn_nonlinear, needs_inputs, sample_anew, settle_units
 from streamfit.model.predicting import copy_inputs, explain, predict_by_learners, take_up_row
 from streamfit.model.prefetching import prefetch_columns, prefetch_corrections, prefetch_state, prefetch_triangle
 from streamfit.model.recent import note_prediction
@@ -171,7 +171,7 @@ def _conclude(bank: Bank, scratch: Scratch, row: Row, event: Event, time: float)
         counts.drifts += 1
         note_drift(own.drift, own.jump, row.offset)
         if not bank.rules[0].is_keyed:
-            sample_anew(bank.shared[0].examples)
+            sample_anew(bank.shared[0].examples, TRIAL_ROWS)
         if bank.rules[0].forgets_on_drift:
             forget_all(bank, row.slot + 0, own.resets + 1)
 

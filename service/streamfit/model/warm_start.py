@@ -6,7 +6,7 @@ are clearly larger or smaller, it throws away what it was given and learns from 
 
 import math
 
-from streamfit.model.nonlinear import TRIAL_ROWS
+from streamfit.model.nonlinear import TRIAL_ROWS, sample_anew
 from streamfit.model.state import ModelState, Shared
 from streamfit.native.intrinsics import clear_record
 from streamfit.native.jit import subroutine
@@ -19,7 +19,7 @@ _MOST_OFFERED = 16 * TRIAL_ROWS  # so that enough rows are sampled to find a sli
 def begin_warm_start(shared: Shared, usual_error: float) -> None:
     """The other partition's parts have been copied."""
     shared.warm_start.usual_error = usual_error
-    shared.examples.offered, shared.examples.to_skip = min(shared.examples.offered, _MOST_OFFERED), 0
+    sample_anew(shared.examples, _MOST_OFFERED)
 
 
 @subroutine

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-from streamfit.native.jit import Bytes, brief_kernel, kernel
+from streamfit.native.jit import Bytes, kernel, kernel_with_gil
 from streamfit.native.parts import call_machine_code, machine_code
 
 _BUFFER_BYTES = 4096
@@ -66,17 +66,17 @@ def _pass_on(address: int, arguments: Any) -> Any:
     return _call(address, arguments)
 
 
-@brief_kernel
-def _pass_on_briefly(address: int, arguments: Any) -> Any:
+@kernel_with_gil
+def _pass_on_with_gil(address: int, arguments: Any) -> Any:
     return _call(address, arguments)
 
 
-def bound(function: Any, *arguments: Any, is_brief: bool) -> Callable[[], Any]:
-    """A kernel with its arguments. A brief one keeps the GIL."""
+def bound(function: Any, *arguments: Any, keeps_gil: bool) -> Callable[[], Any]:
+    """A kernel with its arguments."""
     compiled, address = machine_code(function, tuple(map(numba.typeof, arguments)))
     buffer = np.empty(_BUFFER_BYTES, np.uint8)
     _unpack(buffer, arguments)
-    passer: Any = _pass_on_briefly if is_brief else _pass_on
+    passer: Any = _pass_on_with_gil if keeps_gil else _pass_on
     pass_on = passer.compile((numba.int64, _Arguments(compiled.signature)))
     call = functools.partial(pass_on, address, buffer.ctypes.data)
     call.__dict__["kept_alive"] = buffer, arguments

@@ -38,8 +38,8 @@ def kernel(function: Function) -> Function:
     return cast(Function, _kernel_of(function))
 
 
-def brief_kernel(function: Function) -> Function:
-    """One that keeps the GIL, since to release it and take it back would be much of its time."""
+def kernel_with_gil(function: Function) -> Function:
+    """For a call so short that releasing the GIL and taking it back would be much of its time."""
     return cast(Function, _kernel_of(function, releases_gil=False))
 
 

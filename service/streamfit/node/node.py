@@ -94,7 +94,7 @@ class Node:
         experienced = [task.models for other, task in self.tasks.items() if self._rows_ever[other] > TRIAL_ROWS]
         best = max(experienced, key=lambda models: models.examples_added, default=None)
         if best and best.examples_added and best.size <= most_bytes:
-            self.tasks[partition].models.start_like(best)
+            self.tasks[partition].models.warm_start_from(best)
 
     def _catch_up(self, partition: int) -> None:
         if self.settings.key or self.partitions == 1:

@@ -42,7 +42,7 @@ class FastPath:
         )
         roles, categories = np.frombuffer(self._roles, np.uint8), np.empty((count, len(formula.categories)))
         arguments = formula.program, self.inputs, np.ones(count, bool), roles, rows, categories, faults
-        self._expand = bound(expand, *arguments, is_brief=count == 1)
+        self._expand = bound(expand, *arguments, keeps_gil=count == 1)
         self.events, questions = (new_events(self._order, predict=True, learn=learn) for learn in (True, False))
         questions["is_question"], questions["expects_label"] = True, count == 1
         outcomes, self._offsets = self.events["outcome"], rows.records["offset"]

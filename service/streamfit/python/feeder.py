@@ -31,7 +31,7 @@ from streamfit.state import model_file
 def column_names(frame: Any) -> list[str]:
     if is_pandas(frame):
         columns = frame.columns
-        is_arrow = getattr(columns.dtype, "storage", None) == "pyarrow"  # for which `tolist` is a tenth of a call
+        is_arrow = getattr(columns.dtype, "storage", None) == "pyarrow"  # pandas is slow to list such names
         names = columns.array.__arrow_array__().to_pylist() if is_arrow else columns.tolist()
     elif nw.dependencies.is_into_dataframe(frame):
         names = nw.from_native(frame).columns

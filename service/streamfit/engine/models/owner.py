@@ -144,7 +144,7 @@ class Models(ModelsView):
         if self.journal:
             self._note(Change("create", ([key.decode() for key in keys], offsets, slots)))
         for key in keys if self.history else ():
-            self._warm_start(key)
+            self._take_history(key)
         return slots
 
     def remove(self, slots: list[int]) -> None:
@@ -164,7 +164,7 @@ class Models(ModelsView):
         if history:
             self.lags.start_from(history.lags, SHARED)
         for key in self.keys() if history else ():
-            self._warm_start(key)
+            self._take_history(key)
 
     def _copy_serving(self, key: bytes, source: Models) -> None:
         """What a key's predictions rest on, besides its statistics and its SGD learners."""
@@ -175,7 +175,7 @@ class Models(ModelsView):
         """For models from a file. Without event times nobody can tell their corrections' age, so none is served."""
         self._store.bank.states["recent"]["is_stale"] = not self.settings.time
 
-    def _warm_start(self, key: bytes) -> None:
+    def _take_history(self, key: bytes) -> None:
         if self.history and self.has_history(key):
             bank = self._store.bank
             if not bank.states[self._slots.by_key[key]].calibration.errors:
@@ -188,8 +188,8 @@ class Models(ModelsView):
         for name in _LEARNED_TOGETHER:
             opaque(self._store.bank.shared[name])[:] = opaque(source._store.bank.shared[name])
 
-    def start_like(self, other: Models) -> None:
-        """A warm start from another partition, as model/warm_start.py describes. Neither has keys."""
+    def warm_start_from(self, other: Models) -> None:
+        """From another partition, as model/warm_start.py describes. Neither has keys."""
         bank, theirs = self._store.bank, other._store.bank
         recent = theirs.shared[0].scores.recent
         if recent.absolute_error > 0:

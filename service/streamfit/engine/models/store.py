@@ -82,7 +82,7 @@ class Store:
         count = len(events)
 
         def bound_to(bank: Bank) -> Callable[[], int]:
-            return bound(process, bank, self.scratch, rows, events, _NO_PARTS, 0, is_brief=count == 1)
+            return bound(process, bank, self.scratch, rows, events, _NO_PARTS, 0, keeps_gil=count == 1)
 
         bank, call = self.bank, bound_to(self.bank)
 

@@ -117,8 +117,8 @@ class Assignment:
             if recorder.snapshot_underway:
                 transaction.note_change(partition)
         with self.health.doing("waiting for Kafka to deliver it"):
-            seconds = transaction.due_at(behind=intake.is_on_backlog) - clock()
-            piece = intake.next(min(max(seconds, 0), _BACKLOG_WAIT_SECONDS if intake.is_on_backlog else _IDLE_SECONDS))
+            seconds = transaction.due_at(behind=intake.is_catching_up) - clock()
+            piece = intake.next(min(max(seconds, 0), _BACKLOG_WAIT_SECONDS if intake.is_catching_up else _IDLE_SECONDS))
         if piece:
             self._process(piece)
         if clock() >= self.probe_at:
@@ -130,7 +130,7 @@ class Assignment:
             self.report(0.02 if transaction.has_input else 0.2)
         if intake.behind:
             transaction.stretch()
-        if clock() >= transaction.due_at(behind=intake.is_on_backlog):
+        if clock() >= transaction.due_at(behind=intake.is_catching_up):
             transaction.commit()
 
     def _process(self, piece: Piece) -> None:

@@ -54,8 +54,8 @@ class Intake:
         return self.readable > _BACKLOG
 
     @property
-    def is_on_backlog(self) -> bool:
-        """Also for a moment after it was behind, since a commit then would keep the last few results waiting."""
+    def is_catching_up(self) -> bool:
+        """Behind, or reading a backlog's last records. A commit before those would keep their results waiting."""
         return self.behind or (self.readable > 0 and self.service.clock() < self._behind_at + _LAST_PIECES_SECONDS)
 
     @property
